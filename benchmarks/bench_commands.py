@@ -15,7 +15,7 @@ import numpy as np
 from harness import HERE, METHYLOD, Row, process, scratch
 from simulated import mixtures, purified
 
-from methylod.io.write import write_csv
+from methylod.io.csv_output import write_csv
 
 sys.path.append(str(HERE.parent / "tests"))
 from idat_files import Chip, manifest_text

@@ -18,9 +18,9 @@ from peers import constraints, quadprog_loop
 from simulated import mixtures, purified
 
 import methylod as ml
-from methylod.core import beta_regression
-from methylod.core.simulator import draw_beta
-from methylod.tl.fitting import Fit
+from methylod.core.errors import beta_regression
+from methylod.core.errors.simulator import draw_beta
+from methylod.tl._deconvolve import Fit
 from methylod.tl.settings import Settings
 from methylod.tl.uncertainty import bootstrap_intervals
 

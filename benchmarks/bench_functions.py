@@ -14,8 +14,8 @@ from matplotlib.figure import Figure
 from simulated import mixtures, purified
 
 import methylod as ml
-from methylod.io.write import write_csv
-from methylod.labelled import h5ad
+from methylod.datamodel import h5ad
+from methylod.io.csv_output import write_csv
 
 Work = Callable[[], object]
 

@@ -22,9 +22,9 @@ from anndata import AnnData
 from harness import METHYLOD, Row, best_of, process, r_timings, scratch
 
 import methylod as ml
-from methylod.core.sweep import searched
-from methylod.core.training import Training
-from methylod.labelled import h5ad
+from methylod.core.libraries.cross_validation import searched
+from methylod.core.libraries.training import Training
+from methylod.datamodel import h5ad
 
 
 def named(values: np.ndarray, prefix: str) -> pd.DataFrame:

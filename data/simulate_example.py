@@ -5,7 +5,7 @@ from pathlib import Path
 import anndata
 
 import methylod as ml
-from methylod.io.write import write_csv
+from methylod.io.csv_output import write_csv
 
 if __name__ == "__main__":
     groups = [(18, {}), (3, {"NK": 0.0}), (3, {"Bcell": 0.0})]

@@ -1,18 +1,17 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pandas as pd
 import pytest
 from hypothesis import settings
+from paths import SHARED
 
 import methylod as ml
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")
 
-SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 HOUSEMAN_POOLS = {"T": ["CD4T", "CD8T", "PanT"]}
 
 

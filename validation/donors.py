@@ -9,8 +9,8 @@ import pandas as pd
 from anndata import AnnData
 
 import methylod as ml
-from methylod.labelled.cell_types import standard_name
-from methylod.labelled.composition import composition_of
+from methylod.datamodel.cell_types import standard_name
+from methylod.datamodel.composition import composition_of
 
 TABLES = Path(__file__).resolve().parents[2] / "shared" / "data" / "tables"
 

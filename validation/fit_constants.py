@@ -16,12 +16,12 @@ from scipy import optimize
 from scipy.special import digamma, polygamma
 
 import methylod as ml
-from methylod.core import pure_errors
-from methylod.core.accuracy import interval_scores
-from methylod.core.calibrated import ErrorModel
-from methylod.core.projection import project
-from methylod.core.published import residual_precision
-from methylod.core.pure_errors import USUAL_DONORS, Constants
+from methylod.core.errors import donor_errors
+from methylod.core.errors.calibrated import ErrorModel
+from methylod.core.errors.donor_errors import USUAL_DONORS, Constants
+from methylod.core.errors.published import residual_precision
+from methylod.core.estimators.projection import project
+from methylod.core.stats.accuracy import interval_scores
 
 STUDIES, SPLITS, EACH, SEED = ("Houseman", "Guintivano"), 200, 8, 2012
 ARRAYS = [panel for panel in panels() if panel.study in STUDIES]
@@ -48,7 +48,7 @@ class Experiment:
         own = np.array([np.einsum("ikk->ik", model.revealed(betas, estimates)) for model in models])
         own[1:] -= own[0]
         pure = [
-            pure_errors.prior(means, NOTHING._replace(**{name: size})) / size**2
+            donor_errors.prior(means, NOTHING._replace(**{name: size})) / size**2
             for name, size in SIZES.items()
         ]
         return (
@@ -63,7 +63,9 @@ class Experiment:
         """The interval score. As its logarithm, hard and easy panels count alike."""
         own = np.einsum("c,scik->sik", [1, constants.coherence, constants.distortion**2], self.own)
         pure = np.einsum("c,sclk->slk", [getattr(constants, name) ** 2 for name in SIZES], self.pure)
-        sd = np.sqrt(own + (self.estimates**2 * pure_errors.scarcity(self.counts, constants)[:, None]) @ pure)
+        sd = np.sqrt(
+            own + (self.estimates**2 * donor_errors.scarcity(self.counts, constants)[:, None]) @ pure
+        )
         lower, upper = ((self.estimates + z * sd).clip(0, 1).ravel() for z in (-1.96, 1.96))
         return np.log(interval_scores(lower, upper, self.truth.ravel(), 0.05)["interval_score"])
 

@@ -7,10 +7,10 @@ from anndata import AnnData
 from donors import table
 
 import methylod as ml
-from methylod.core import accuracy
-from methylod.core.projection import project
-from methylod.core.sandwich import Sandwich
-from methylod.labelled.samples import Samples
+from methylod.core.errors.sandwich import Sandwich
+from methylod.core.estimators.projection import project
+from methylod.core.stats import accuracy
+from methylod.datamodel.samples import Samples
 
 # (reference, mixtures) -> estimates, lower and upper bounds, and detection calls
 Judged = Callable[[ml.Reference, AnnData], Iterable[np.ndarray]]

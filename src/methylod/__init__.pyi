@@ -6,8 +6,8 @@ from . import r as r
 from . import references as references
 from . import report as report
 from . import tl as tl
+from .datamodel.reference import Reference as Reference
 from .errors import InputError as InputError
-from .labelled.reference import Reference as Reference
-from .tl.pipeline import run as run
+from .tl._run import run as run
 
 __version__: str

@@ -8,12 +8,12 @@ from typing import Literal
 import pandas as pd
 from anndata import AnnData
 
+from methylod.datamodel.reference import Reference
 from methylod.files import shipped
 from methylod.io import read, read_truth
-from methylod.io.rfiles import read_objects
-from methylod.labelled.reference import Reference
+from methylod.io.binary.r_objects import read_objects
 from methylod.options import check_choice
-from methylod.references.entries import entries, fetch
+from methylod.references._catalogue import entries, fetch
 
 HousemanPart = Literal["purified", "mixtures", "cohort", "whole-blood"]
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from methylod.labelled import results
+from methylod.datamodel import results
 from methylod.options import KEY
 
 

@@ -103,7 +103,7 @@ def fractions(texts: list[str] | None, option: str) -> dict[str, float] | None:
 
 def print_table(table: "pd.DataFrame") -> None:
     """A table's columns as CSV on stdout."""
-    from methylod.io.write import csv_bytes
+    from methylod.io.csv_output import csv_bytes
 
     sys.stdout.buffer.write(csv_bytes(table))
     sys.stdout.buffer.flush()

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 def _aligned(table: "pd.DataFrame") -> str:
     """For reading. Reasons are long and repeat, so they follow the table, once each."""
-    from methylod.r.verdicts import NOT_RUN
+    from methylod.r._parity.table import NOT_RUN
 
     skipped = table[table["status"] == NOT_RUN]
     reasons = {reason: number for number, reason in enumerate(skipped["note"].unique(), 1)}
@@ -63,7 +63,7 @@ def parity(
 ) -> None:
     """This package beside the R originals. Exits 1 on a mismatch."""
     from methylod.io.idat.folders import holds_idats
-    from methylod.r.verdicts import FAILED, NOT_RUN
+    from methylod.r._parity.table import FAILED, NOT_RUN
 
     reading = {"manifest": manifest} if idats is None or holds_idats(source) else {}
     adata, chosen, _ = load_input(source, reference, {}, scale=scale, mask=mask, layer=layer, **reading)

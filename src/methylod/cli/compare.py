@@ -30,7 +30,7 @@ def compare(
     alpha: Annotated[float, Option(help="1 minus the intervals' level.")] = ALPHA,
 ) -> None:
     """Composition between groups or along a variable, as CSV."""
-    from methylod.io.sheets import join_sheet
+    from methylod.io.sheets.sample_sheets import join_sheet
 
     adata = ml.io.read_result(results)
     if samples is not None:

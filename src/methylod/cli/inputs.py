@@ -11,15 +11,15 @@ from methylod.files import PathLike, shipped
 if TYPE_CHECKING:
     from anndata import AnnData
 
-    from methylod.labelled.reference import Reference
+    from methylod.datamodel.reference import Reference
 
 log = logging.getLogger("methylod")
 
 
 def _scan_ahead(source: Path, references: list[str], stack: ExitStack) -> PathLike:
     """Start on a large text matrix now, so that the scan overlaps the imports that follow."""
-    from methylod.io import ahead
-    from methylod.references.entries import entries, fetch
+    from methylod.io.text import ahead
+    from methylod.references._catalogue import entries, fetch
 
     if parallel.thread_count() == 1 or not ahead.is_worthwhile(source):
         return source
@@ -49,7 +49,7 @@ def load_input(
     with ExitStack() as stack:
         started = _scan_ahead(source, [*names, *refine.values()], stack)
         from methylod.io import read
-        from methylod.references.loading import choose, load
+        from methylod.references._load import choose, load
 
         candidates = [load(name) for name in names]
         finer = {parent: load(name) for parent, name in refine.items()}

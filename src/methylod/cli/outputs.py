@@ -16,7 +16,7 @@ COUNTS = "counts.csv"
 
 def _remove_earlier_counts(path: Path) -> None:
     """An earlier run's counts would not match the new estimates. A user's own file of that name stays."""
-    from methylod.labelled.results import DERIVED
+    from methylod.datamodel.results import DERIVED
 
     label, columns = DERIVED["counts"]
     if path.is_file():
@@ -29,8 +29,8 @@ def _remove_earlier_counts(path: Path) -> None:
 def write_results(adata: "AnnData", folder: Path) -> None:
     """Write every file, or none."""
     from methylod import get, report
-    from methylod.io.write import write_csv
-    from methylod.labelled import h5ad, results
+    from methylod.datamodel import h5ad, results
+    from methylod.io.csv_output import write_csv
 
     has_counts = results.has(adata, KEY, "counts")
     with staged(folder) as stage:

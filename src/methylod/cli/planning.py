@@ -116,7 +116,7 @@ def simulate(
     threads: a.Threads = None,
 ) -> None:
     """In-silico mixtures (betas.csv.gz) and their truth (truth.csv)."""
-    from methylod.io.write import write_csv
+    from methylod.io.csv_output import write_csv
 
     refuse_overwrite([output / "betas.csv.gz", output / "truth.csv"], [reference])
     adata = ml.tl.simulate(

@@ -71,9 +71,9 @@ def run(
             manifest=manifest, coordinates=coordinates, min_depth=min_depth, scheduler=scheduler,
             checkpoint=checkpoint,
         )  # fmt: skip
-        from methylod.tl import pipeline
+        from methylod.tl import _run
 
-        pipeline.run(
+        _run.run(
             adata, chosen, method=method, constraint=constraint, refine=finer, model=model, alpha=alpha,
             beta=beta, concentration=concentration, n=n, precision=precision, donor_precision=donor_precision,
             mixtures=mixtures, truth=truth, semiparametric=semiparametric, ratios=ratios, wbc=wbc, rng=seed,

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from methylod.errors import InputError
 from methylod.files import PathLike
-from methylod.io import streams
+from methylod.io import compression
 
 # The first two fields, since R and pandas put row numbers before the names.
 _FIELDS = re.compile(rb"[ \"']*([^\s,;\"']*)[\"']*[ ]*[\s,;]?[ \"']*([^\s,;\"']*)")
@@ -18,8 +18,8 @@ def read_probes(source: PathLike | Iterable[str]) -> list[str]:
     if not isinstance(source, str | os.PathLike):
         return list(source)
     path = Path(source)
-    if streams.kind(path) != "text":
+    if compression.kind(path) != "text":
         raise InputError(f"{path} is not text. List the probes in a text file, one a line.")
-    with streams.opened(path) as stream:
+    with compression.opened(path) as stream:
         fields = [field for line in stream if (found := _FIELDS.match(line)) for field in found.groups()]
-    return list(dict.fromkeys(streams.decoded(b"\n".join(fields), path).split()))
+    return list(dict.fromkeys(compression.decoded(b"\n".join(fields), path).split()))

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING
 import pandas as pd
 from anndata import AnnData
 
-from methylod.core.accuracy import point_scores
+from methylod.core.stats.accuracy import point_scores
 from methylod.errors import InputError
-from methylod.io.sheets import Table
+from methylod.io.sheets.sample_sheets import Table
 from methylod.options import KEY
 from methylod.pl.chart import Axis, Chart, Marks, draw
 from methylod.pl.palette import GREY, INK, colors
 from methylod.pl.samples import estimated
-from methylod.tl.evaluation import paired_with_truth
+from methylod.tl._evaluate import paired_with_truth
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

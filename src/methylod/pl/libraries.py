@@ -7,7 +7,7 @@ import numpy as np
 from methylod.errors import InputError
 from methylod.pl.chart import Axis, Chart, Marks, axes_for, draw, literal
 from methylod.pl.palette import GREY, colors
-from methylod.references.loading import ReferenceLike, load
+from methylod.references._load import ReferenceLike, load
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

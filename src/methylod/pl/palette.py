@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from itertools import cycle
 
-from methylod.labelled.cell_types import standard_name
+from methylod.datamodel.cell_types import standard_name
 
 INK, GREY, ALERT = "#222222", "#8a8a8a", "#b2182b"
 

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from methylod.datamodel import results
 from methylod.errors import InputError, unknown
-from methylod.io.sheets import Table
-from methylod.labelled import results
+from methylod.io.sheets.sample_sheets import Table
 from methylod.options import KEY
 from methylod.pl.chart import Axis, Chart, Marks, draw
 from methylod.pl.palette import ALERT, GREY, INK, colors
-from methylod.references.known import truth_for
-from methylod.tl.fitting import POOR_FIT_RMSE
+from methylod.references.known_mixtures import truth_for
+from methylod.tl._deconvolve import POOR_FIT_RMSE
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

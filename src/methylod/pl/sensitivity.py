@@ -8,14 +8,14 @@ import pandas as pd
 from scipy.special import ndtri
 
 from methylod import tl
+from methylod.datamodel.composition import composition_of
+from methylod.datamodel.reference import Reference
 from methylod.errors import InputError
-from methylod.labelled.composition import composition_of
-from methylod.labelled.reference import Reference
 from methylod.options import ALPHA, BETA, SEED, Model, check_range
 from methylod.pl.chart import Axis, Chart, Marks, draw
 from methylod.pl.palette import GREY, INK, colors
 from methylod.pl.samples import chosen_types
-from methylod.references.loading import ReferenceLike, load
+from methylod.references._load import ReferenceLike, load
 from methylod.tl.settings import Rng, calibrated_model, seed_of
 
 if TYPE_CHECKING:

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from methylod.datamodel import results, variables
 from methylod.errors import InputError
-from methylod.labelled import results, variables
 from methylod.options import KEY
 from methylod.pl.chart import Axis, Chart, Marks, draw
 from methylod.pl.palette import GREY, colors

@@ -1,3 +1,4 @@
+from ._parity.table import parity as parity
 from .experiments import from_summarized_experiment as from_summarized_experiment
 from .experiments import to_summarized_experiment as to_summarized_experiment
 from .experiments import write_rds as write_rds
@@ -7,4 +8,3 @@ from .flowsorted import normalize_with_reference as normalize_with_reference
 from .minfi import from_minfi as from_minfi
 from .session import RError as RError
 from .session import RMissingError as RMissingError
-from .verdicts import parity as parity

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from methylod.core.beta_regression import EDGE, BetaFit
+from methylod.core.errors.beta_regression import EDGE, BetaFit
 from methylod.core.jit import Floats
 from methylod.r.session import call, require
 

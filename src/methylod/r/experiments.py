@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from methylod.datamodel.matrix_columns import take_columns
+from methylod.datamodel.probes import match, matrix_of
 from methylod.errors import InputError, listed, unknown
 from methylod.files import PathLike, atomic
-from methylod.labelled.columns import take_columns
-from methylod.labelled.probes import match, matrix_of
 from methylod.r.session import call, call_for_object, is_r_object, read_table, require, wrapped
 
 BETA = "Beta"

@@ -11,14 +11,14 @@ import pandas as pd
 from anndata import AnnData
 
 from methylod import references
+from methylod.datamodel.reference import Reference
 from methylod.errors import InputError, listed, unknown
 from methylod.io import read_truth
-from methylod.labelled.reference import Reference
 from methylod.options import check_choice
 from methylod.r.minfi import Normalization, betas_of, mask_undetected, raw_arrays_in
 from methylod.r.session import RMissingError, call, call_for_object, read_table, require
-from methylod.references.loading import ReferenceLike
-from methylod.tl.precision import fit_precision
+from methylod.references._load import ReferenceLike
+from methylod.tl._fit_precision import fit_precision
 
 log = logging.getLogger("methylod")
 

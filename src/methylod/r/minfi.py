@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from methylod.core.array_qc import MOST_UNDETECTED
+from methylod.core.arrays.array_qc import MOST_UNDETECTED
+from methylod.datamodel import results
 from methylod.errors import InputError, listed
 from methylod.io.idat.folders import find_pairs, holds_idats
 from methylod.io.idat.preprocess import FAILED_ARRAY
-from methylod.labelled import results
 from methylod.options import DETECTION_P, check_choice
 from methylod.r.experiments import at_probes, from_summarized_experiment, opened
 from methylod.r.session import call, call_for_object, require

@@ -1,6 +1,6 @@
-from .building import build as build
-from .entries import fetch as fetch
-from .inspecting import summary as summary
-from .loading import catalogue as catalogue
-from .loading import load as load
-from .optimizing import optimize as optimize
+from ._build import build as build
+from ._catalogue import fetch as fetch
+from ._load import catalogue as catalogue
+from ._load import load as load
+from ._optimize import optimize as optimize
+from ._summary import summary as summary

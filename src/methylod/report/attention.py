@@ -7,9 +7,9 @@ import pandas as pd
 from anndata import AnnData
 
 from methylod import get
+from methylod.datamodel import results
 from methylod.errors import listed
-from methylod.labelled import results
-from methylod.tl.fitting import POOR_FIT_RMSE
+from methylod.tl._deconvolve import POOR_FIT_RMSE
 
 LOW_COVERAGE = 0.8
 MOSTLY = 0.5

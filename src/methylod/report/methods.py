@@ -6,9 +6,9 @@ from typing import Any
 from anndata import AnnData
 
 from methylod import get
-from methylod.labelled import results
+from methylod.datamodel import results
 from methylod.report.attention import library_share
-from methylod.tl.fitting import POOR_FIT_RMSE, POOR_FIT_TOTAL
+from methylod.tl._deconvolve import POOR_FIT_RMSE, POOR_FIT_TOTAL
 
 _HOUSEMAN = "Houseman et al. 2012, BMC Bioinformatics 13:86"
 _BELL_GLENN = "Bell-Glenn et al. 2023, Epigenomics, doi:10.2217/epi-2023-0006"

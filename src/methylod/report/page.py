@@ -5,8 +5,8 @@ from typing import Any
 from anndata import AnnData
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from methylod.datamodel import results
 from methylod.files import PathLike, atomic
-from methylod.labelled import results
 from methylod.options import KEY
 from methylod.pl.samples import composition_chart, estimates_chart, fit_chart
 from methylod.report import svg, tables

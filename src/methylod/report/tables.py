@@ -5,7 +5,7 @@ import pandas as pd
 from anndata import AnnData
 
 from methylod import get
-from methylod.labelled import results
+from methylod.datamodel import results
 from methylod.report.attention import reader_warnings
 from methylod.tl.derived import pooled_lineages
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.stats import false_discovery_control, fisher_exact
 
-from methylod.core.enrichment import set_test, weigh_genes
+from methylod.core.stats.enrichment import set_test, weigh_genes
 from methylod.errors import InputError, listed
 from methylod.files import PathLike
 from methylod.io.gene_sets import read_gmt
@@ -18,7 +18,7 @@ from methylod.io.idat.manifest_csv import ANNOTATIONS
 from methylod.io.idat.manifests import load_manifest
 
 if TYPE_CHECKING:
-    from methylod.labelled.reference import Reference
+    from methylod.datamodel.reference import Reference
 
 log = logging.getLogger("methylod")
 

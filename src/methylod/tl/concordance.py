@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from methylod.core.accuracy import point_scores
-from methylod.core.agreement import bartlett_p, bland_altman, paired_t
+from methylod.core.stats.accuracy import point_scores
+from methylod.core.stats.agreement import bartlett_p, bland_altman, paired_t
+from methylod.datamodel.truth import with_cell_types
 from methylod.errors import InputError, listed
-from methylod.io.sheets import Table
-from methylod.labelled.truth import with_cell_types
+from methylod.io.sheets.sample_sheets import Table
 from methylod.options import ALPHA, KEY, check_alpha
-from methylod.tl.evaluation import paired_with_truth
+from methylod.tl._evaluate import paired_with_truth
 
 log = logging.getLogger("methylod")
 

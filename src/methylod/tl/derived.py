@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from methylod.core.censoring import JointError
-from methylod.core.hierarchy import Uncertainty
+from methylod.core.estimators.hierarchy import Uncertainty
+from methylod.core.stats.ratios import JointError
+from methylod.datamodel import results, variables
+from methylod.datamodel.cell_types import standard_name
+from methylod.datamodel.lineages import lineage_members, ratio_members, written
 from methylod.errors import InputError, listed
-from methylod.labelled import results, variables
-from methylod.labelled.cell_types import standard_name
-from methylod.labelled.sums import lineage_members, ratio_members, written
 from methylod.options import KEY
-from methylod.tl.fitting import target_of
+from methylod.tl._deconvolve import target_of
 
 log = logging.getLogger("methylod")
 

@@ -7,14 +7,14 @@ from math import ceil
 
 import numpy as np
 
-from methylod.core.beta_moments import donor_precisions
-from methylod.core.calibrated import ErrorModel
-from methylod.core.methods import Estimator, estimator
-from methylod.core.published import Experiment
-from methylod.core.pure_errors import Constants
+from methylod.core.errors.beta_moments import donor_precisions
+from methylod.core.errors.calibrated import ErrorModel
+from methylod.core.errors.donor_errors import Constants
+from methylod.core.errors.published import Experiment
+from methylod.core.estimators.registry import Estimator, estimator
+from methylod.datamodel.reference import Reference
 from methylod.errors import InputError
 from methylod.files import shipped
-from methylod.labelled.reference import Reference
 from methylod.options import (
     ALPHA,
     BETA,

@@ -5,15 +5,15 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from methylod.core import bootstrap, published
-from methylod.core.hierarchy import Uncertainty, nested_fractions, nested_uncertainty
-from methylod.core.limit_search import Limits
-from methylod.core.projection import widening
-from methylod.core.simulator import Noise
-from methylod.labelled.composition import composition_of
-from methylod.labelled.reference import Reference
-from methylod.tl.detection import calibrated_limits, can_simulate, limits_frame, noise_of
-from methylod.tl.fitting import Fit, Stage
+from methylod.core.errors import bootstrap, published
+from methylod.core.errors.limit_search import Limits
+from methylod.core.errors.simulator import Noise
+from methylod.core.estimators.hierarchy import Uncertainty, nested_fractions, nested_uncertainty
+from methylod.core.estimators.projection import widening
+from methylod.datamodel.composition import composition_of
+from methylod.datamodel.reference import Reference
+from methylod.tl._deconvolve import Fit, Stage
+from methylod.tl._limits import calibrated_limits, can_simulate, limits_frame, noise_of
 from methylod.tl.settings import Settings, calibrated_model
 
 

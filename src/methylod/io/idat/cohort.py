@@ -9,6 +9,7 @@ from typing import Any, Literal
 import pandas as pd
 from anndata import AnnData
 
+from methylod.datamodel.results import READER_QC
 from methylod.errors import InputError
 from methylod.files import PathLike
 from methylod.io.idat import checkpoints, cluster
@@ -20,8 +21,7 @@ from methylod.io.idat.layout import WRONG_MANIFEST
 from methylod.io.idat.manifests import Manifest, load_manifest, platform_of, remember, usual_manifest
 from methylod.io.idat.naming import describe
 from methylod.io.idat.preprocess import Job, Outcome, process
-from methylod.io.sheets import read_sheet
-from methylod.labelled.results import READER_QC
+from methylod.io.sheets.sample_sheets import read_sheet
 from methylod.options import check_choice
 from methylod.parallel import each, progress
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from methylod.core import array_qc
-from methylod.io.sheets import column_called
-from methylod.labelled.results import OK
+from methylod.core.arrays import array_qc
+from methylod.datamodel.results import OK
+from methylod.io.sheets.sample_sheets import column_called
 
 LEAST_CONVERSION = 0.8
 MOST_LOW_BEADS = 0.05

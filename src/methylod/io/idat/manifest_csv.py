@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from methylod.errors import InputError, listed
-from methylod.io import streams
+from methylod.io import compression
 
 log = logging.getLogger("methylod")
 
@@ -43,7 +43,7 @@ _CONTROLS = re.compile(rb'\n"?\[controls\]', re.IGNORECASE)
 def _opened(path: Path) -> Iterator[IO[bytes]]:
     """Illumina's archives hold notes and lists of changes beside the manifest, the largest CSV."""
     if path.suffix.lower() != ".zip":
-        with streams.opened(path) as stream:
+        with compression.opened(path) as stream:
             yield stream
         return
     with zipfile.ZipFile(path) as archive:

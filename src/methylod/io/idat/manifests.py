@@ -14,11 +14,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from methylod import __version__
+from methylod.datamodel.probes import Matching, average, match, texts
 from methylod.errors import InputError
 from methylod.files import PathLike, atomic, cache_folder
 from methylod.io.idat import manifest_csv
 from methylod.io.idat.checkpoints import fingerprint
-from methylod.labelled.probes import Matching, average, match, texts
 
 log = logging.getLogger("methylod")
 

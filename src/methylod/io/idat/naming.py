@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import pandas as pd
 from anndata import AnnData
 
+from methylod.datamodel.results import READER_QC
 from methylod.files import PathLike
 from methylod.io.idat.folders import Pair
-from methylod.io.sheets import column_called, join_sheet
-from methylod.labelled.results import READER_QC
+from methylod.io.sheets.sample_sheets import column_called, join_sheet
 
 
 def describe(

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from methylod.core import array_qc, noob
+from methylod.core.arrays import array_qc, noob
 from methylod.io.idat.binary import BadArray, Scan, read_scan
 from methylod.io.idat.layout import GREEN, RED, Layout, Plan, Probes
 

@@ -1,0 +1,1 @@
+"""Raw arrays: from intensities to betas and quality control."""

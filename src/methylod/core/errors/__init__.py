@@ -1,0 +1,1 @@
+"""Error models: how far off the fractions may be."""

@@ -1,0 +1,90 @@
+"""The published model's limits: the simulator and the search, put together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from methylod.core.errors import simulator
+from methylod.core.errors.limit_search import Limits, search
+from methylod.core.errors.simulator import Noise
+from methylod.core.estimators.registry import Estimator
+from methylod.core.jit import Floats
+from methylod.parallel import each
+
+# With fewer CpGs, M'y is too far from normal.
+FEWEST_FOR_NORMAL_LIMIT = 200
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """How mixtures are drawn and judged. `projection` is the constraint if the normal limit may be used."""
+
+    estimate: Estimator
+    projection: str | None
+    n: int
+    alpha: float
+    beta: float
+    concentration: float
+    seed: int
+    typical: Floats | None = None
+    step: float | None = None
+
+
+def limits(noise: Noise, experiment: Experiment, together: Sequence[int] | None = None) -> Floats:
+    """A row of `Limits` for each type in turn, or for each of those that are blank or low `together`."""
+    n_cpgs, n_types = noise.means.shape
+    constraint = experiment.projection if n_cpgs >= FEWEST_FOR_NORMAL_LIMIT and noise.slopes is None else None
+    covariances = simulator.projection_covariances(noise) if constraint else np.empty(0)
+    donors = simulator.shared_donors(noise, experiment.seed)
+
+    def of_group(group: Sequence[int]) -> list[Limits]:
+        rng = np.random.default_rng([experiment.seed, *group])
+        is_rare = np.isin(np.arange(n_types), group)
+        backgrounds = simulator.draw_backgrounds(
+            experiment.n, ~is_rare, experiment.concentration, experiment.typical, rng
+        )
+        rare = is_rare / len(group)
+        estimates_at = (
+            simulator.normal_limit(noise.means, covariances, backgrounds, rare, constraint, rng)
+            if constraint
+            else simulator.exact(noise, donors, backgrounds, rare, experiment.estimate, rng)
+        )
+
+        blanks = estimates_at(0.0)  # The one level that every type of the group asks for.
+
+        def of_type(k: int, level: float) -> Floats:
+            return (estimates_at(level * len(group)) if level else blanks)[:, k]
+
+        return [
+            search(partial(of_type, k), experiment.alpha, experiment.beta, 1 / len(group), experiment.step)
+            for k in group
+        ]
+
+    groups = [[k] for k in range(n_types)] if together is None else [together]
+    return np.array([row for rows in each(of_group, groups, "Simulating limits") for row in rows])
+
+
+def residual_precision(means: Floats, betas: Floats, fractions: Floats) -> Floats:
+    """One measurement precision per sample, from its own residuals."""
+    fitted = np.einsum("ik,jk->ij", fractions, means)
+    present = ~np.isnan(betas)
+    spread = (present * fitted.clip(0.001, 0.999) * (1 - fitted.clip(0.001, 0.999))).sum(axis=1)
+    freedom = 1 - means.shape[1] / present.sum(axis=1)
+    return (spread * freedom / (np.nansum((betas - fitted) ** 2, axis=1) + 1e-30) - 1).clip(1, 8**6)
+
+
+def limits_by_precision(noise: Noise, experiment: Experiment, precisions: Floats) -> Floats:
+    """Samples x types x `Limits`, for samples that each have one precision.
+
+    A squared limit is all but linear in 1 / (1 + phi), so limits are simulated at powers of 8 and
+    interpolated. The grid is fixed, so a sample's limits do not depend on the other samples.
+    """
+    n_cpgs = len(noise.means)
+    below = np.floor(np.log2(precisions) / 3)
+    powers = np.union1d(below, below + 1)
+    grid = np.array([limits(replace(noise, precision=np.full(n_cpgs, 8**p)), experiment) for p in powers])
+    noisier, cleaner, own = 1 / (1 + 8**below), 1 / (1 + 8 ** (below + 1)), 1 / (1 + precisions)
+    weight, place = ((own - cleaner) / (noisier - cleaner))[:, None, None], np.searchsorted(powers, below)
+    return np.sqrt(weight * grid[place] ** 2 + (1 - weight) * grid[place + 1] ** 2)

@@ -1,0 +1,1 @@
+"""Estimators: from a library and betas to fractions."""

@@ -1,0 +1,1 @@
+"""Choosing a library's CpGs, and checking the arrays behind it."""

@@ -1,0 +1,59 @@
+"""What purified arrays show of their library: purity, separation and principal components."""
+
+import numpy as np
+from scipy.special import fdtrc
+
+from methylod.core.estimators.projection import project
+from methylod.core.jit import Floats, Integers
+
+
+def _against_others(arrays: Floats, labels: Integers, trusted: np.ndarray) -> Floats:
+    members = [trusted & (labels == k) for k in range(labels.max() + 1)]
+    means = np.stack([arrays[rows].mean(axis=0) for rows in members], axis=1)
+    fractions = np.full((len(arrays), len(members)), np.nan)
+    for i, k in enumerate(labels):
+        n, library = members[k].sum(), means.copy()
+        if n > trusted[i]:
+            library[:, k] += trusted[i] * (means[:, k] - arrays[i]) / max(n - 1, 1)
+            fractions[i] = project(library, arrays[[i]], "one")[0]
+    return fractions
+
+
+def held_out_fractions(arrays: Floats, labels: Integers) -> Floats:
+    """Arrays x types: each array fitted to the means of the others. NaN for the only array of a type.
+
+    A mislabelled array drags its type's mean toward its own, and makes the rest of that type look impure. So
+    the arrays that look most like another type leave the means, one at a time, while their type keeps two.
+    """
+    trusted, numbers = np.ones(len(arrays), bool), np.arange(len(arrays))
+    while True:
+        fractions = _against_others(arrays, labels, trusted)
+        lead = np.nan_to_num(fractions.max(axis=1) - fractions[numbers, labels])
+        lead *= trusted & (np.bincount(labels[trusted])[labels] > 2)
+        if not lead.any():
+            return fractions
+        trusted[lead.argmax()] = False
+
+
+def separation(first: Floats, second: Floats) -> float:
+    """The distance between two types' means, in standard deviations of their arrays along that line."""
+    line = first.mean(axis=0) - second.mean(axis=0)
+    squares = sum(len(group) * np.var(group @ line) for group in (first, second))
+    return line @ line / np.sqrt(squares / (len(first) + len(second) - 2)) if squares else np.nan
+
+
+def principal_components(arrays: Floats, most: int) -> tuple[Floats, Floats]:
+    """The leading components' scores (components x arrays), and their shares of the variance."""
+    centred = arrays - arrays.mean(axis=0)
+    variances, directions = np.linalg.eigh(centred @ centred.T)
+    leading = np.flatnonzero(variances > 1e-10 * variances[-1])[::-1][:most]
+    return (directions[:, leading] * np.sqrt(variances[leading])).T, variances[leading] / variances.sum()
+
+
+def association(scores: Floats, design: Floats) -> tuple[float, float]:
+    """R^2 and the F-test's p-value of a regression on `design` and an intercept."""
+    scores, design = scores - scores.mean(), design - design.mean(axis=0)
+    slopes, _, rank, _ = np.linalg.lstsq(design, scores, rcond=1e-10)
+    freedom = len(scores) - 1 - rank
+    unexplained = max(np.sum((scores - design @ slopes) ** 2) / max(scores @ scores, 1e-300), 1e-300)
+    return 1 - unexplained, fdtrc(rank, freedom, max(1 / unexplained - 1, 0) * freedom / rank)

@@ -1,0 +1,1 @@
+"""Statistics on the estimates: regression, ratios, accuracy and enrichment."""

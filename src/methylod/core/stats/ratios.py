@@ -1,0 +1,88 @@
+"""Sums and ratios of fractions that may lie below their limit of blank. Arrays have one row per sample."""
+
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from methylod.core.estimators.hierarchy import Uncertainty
+from methylod.core.jit import Floats
+
+# A simulated LoB can be exactly 0, which would leave a zero in place.
+LEAST_LIMIT = 1e-6
+# Where a denominator's interval reaches 0 the ratio has no upper bound, so it stops at this denominator.
+RAREST = 1e-3
+
+
+class Sum(NamedTuple):
+    estimate: Floats
+    lower: Floats
+    upper: Floats
+    lob: Floats
+    detected: np.ndarray
+
+
+class Ratio(NamedTuple):
+    estimate: Floats
+    lower: Floats
+    upper: Floats
+    censored: np.ndarray
+
+
+def replaced(estimate: Floats, lob: Floats) -> Floats:
+    """The one rule for values that are not detected: they count as no less than half their LoB."""
+    return np.maximum(estimate, np.maximum(lob, LEAST_LIMIT) / 2)
+
+
+class JointError:
+    """The errors of sums of types. `members` are a sum's positions among the types.
+
+    Half-widths and LoBs add like standard deviations, through the correlations R of the joint error: a sum's
+    is sqrt(h' R h). So sums and ratios have the level and the tails of whichever model made the intervals.
+    """
+
+    def __init__(self, fractions: Floats, error: Uncertainty) -> None:
+        self.fractions, self.error = fractions, error
+        self.half_width = np.maximum(error.upper - fractions, fractions - error.lower)
+        spread = np.sqrt(np.einsum("ikk->ik", error.covariance))
+        self.inverse_spread = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
+
+    def _product(self, widths: Floats, first: list[int], second: list[int]) -> Floats:
+        """h[first]' R h[second]. A type that never varies is correlated with itself alone."""
+        scaled, total = widths * self.inverse_spread, np.zeros(len(widths))
+        for a in first:
+            for b in second:
+                total += (
+                    widths[:, a] ** 2
+                    if a == b
+                    else scaled[:, a] * scaled[:, b] * np.nan_to_num(self.error.covariance[:, a, b])
+                )
+        return total
+
+    def _combined(self, widths: Floats, members: list[int]) -> Floats:
+        return np.sqrt(self._product(widths, members, members).clip(min=0))
+
+    def sum(self, members: list[int]) -> Sum:
+        """The interval never passes the sums of the members' own bounds."""
+        # Column by column, since numpy's own order of addition depends on the number of samples.
+        parts = self.fractions, self.error.lower, self.error.upper
+        estimate, lowest, highest = (reduce(np.add, part.T[members]) for part in parts)
+        half_width, lob = self._combined(self.half_width, members), self._combined(self.error.lob, members)
+        upper = np.minimum(estimate + half_width, np.minimum(highest, np.maximum(estimate, 1)))
+        return Sum(estimate, np.maximum(estimate - half_width, lowest), upper, lob, estimate > lob)
+
+    def ratio(self, above: list[int], below: list[int]) -> Ratio:
+        """Fieller's interval: the r >= 0 for which the interval of numerator - r denominator holds 0."""
+        top, bottom = self.sum(above), self.sum(below)
+        a = bottom.estimate**2 - self._product(self.half_width, below, below)
+        b = top.estimate * bottom.estimate - self._product(self.half_width, above, below)
+        c = top.estimate**2 - self._product(self.half_width, above, above)
+        root = b + np.sqrt((b**2 - a * c).clip(min=0))  # The bounds solve a r^2 - 2 b r + c = 0.
+        lower = np.divide(c, root, out=np.zeros_like(c), where=(c > 0) & (root > 0))
+        upper = np.divide(root, a, out=np.full_like(a, np.inf), where=a > 0)
+
+        denominator = replaced(bottom.estimate, bottom.lob)
+        estimate = replaced(top.estimate, top.lob) / denominator
+        upper = np.minimum(upper, top.upper / np.minimum(RAREST, denominator / 2))
+        censored = ~(top.detected & bottom.detected) & ~np.isnan(estimate)
+        return Ratio(estimate, np.minimum(lower, estimate), np.maximum(upper, estimate), censored)

@@ -1,0 +1,108 @@
+"""A design matrix from columns of `obs`: an intercept, the variable of interest, then covariates."""
+
+import logging
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from methylod.core.stats.regression import Regression
+from methylod.datamodel import variables
+from methylod.errors import InputError, listed, unknown
+
+log = logging.getLogger("methylod")
+
+MOST_VALUES = 100_000_000
+_CONTROLS = {"control", "controls", "ctrl", "healthy", "normal", "baseline", "placebo", "untreated"}
+_CONTROLS |= {"unaffected", "unexposed", "negative", "no", "non", "none", "never", "wt", "wildtype"}
+
+
+class Design(NamedTuple):
+    """The variable's columns follow the intercept. `groups` has the baseline first, or is None."""
+
+    regression: Regression
+    groups: pd.Categorical | None
+
+
+def _is_numeric(values: pd.Series) -> bool:
+    """Whether a column is meant as numbers, though a stray word may have turned it into text."""
+    if pd.api.types.is_numeric_dtype(values):
+        return values.nunique() > 2
+    found = variables.as_numbers(values)
+    are_codes = (found % 1 == 0).all()  # Barcodes and plate IDs are kept as text on purpose.
+    return found.nunique() > 5 and found.notna().mean() > 0.5 and not are_codes
+
+
+def _with_baseline(groups: pd.Categorical, by: str, baseline: object | None) -> pd.Categorical:
+    sizes = groups.value_counts()
+    if len(alone := sizes.index[sizes < 2]):
+        raise InputError(
+            f"These groups of '{by}' have only one sample: {listed(alone)}. Merge them with others, or leave "
+            "their cells empty."
+        )
+    names = list(groups.categories)
+    usual = next((name for name in names if re.split(r"[ _-]", name.casefold())[0] in _CONTROLS), names[0])
+    first = usual if baseline is None else variables.label_of(baseline)
+    if first not in names:
+        raise unknown(f"group of '{by}'", first, names)
+    if baseline is None:
+        log.info("Comparing with the group '%s'; --baseline names another.", first)
+    return groups.reorder_categories([first, *(name for name in names if name != first)])
+
+
+def _term(values: pd.Series, categorical: Sequence[str]) -> pd.Categorical | np.ndarray:
+    if values.nunique() < 2:
+        raise InputError(
+            f"The column '{values.name}' is '{variables.label_of(values.iloc[0])}' in all {len(values):,} "
+            "samples compared. Choose a column that varies."
+        )
+    if values.name in categorical or not _is_numeric(values):
+        return variables.groups(values)
+    advice = "Leave unknown values empty, or pass --categorical if the values name groups."
+    found = variables.numbers(values, advice).to_numpy()
+    return found - found.mean()
+
+
+def _columns(term: pd.Categorical | np.ndarray) -> np.ndarray:
+    if isinstance(term, np.ndarray):
+        return term[:, None]
+    return term.codes[:, None] == np.arange(1, len(term.categories))
+
+
+def design_of(table: pd.DataFrame, categorical: Sequence[str], baseline: object | None) -> Design:
+    """`table` has no missing values; its first column is the variable of interest."""
+    by, n = table.columns[0], len(table)
+    terms = {name: _term(values, categorical) for name, values in table.items()}
+    groups = None
+    if isinstance(terms[by], pd.Categorical):
+        groups = terms[by] = _with_baseline(terms[by], by, baseline)
+    elif baseline is not None:
+        raise InputError(f"'{by}' is numeric, so it has no baseline. Pass --categorical {by} for groups.")
+    widths = pd.Series(
+        {
+            name: 1 if isinstance(term, np.ndarray) else len(term.categories) - 1
+            for name, term in terms.items()
+        }
+    )
+    if widths.sum() + 1 > min(n - 1, MOST_VALUES // n):
+        raise InputError(
+            f"The model has {widths.sum() + 1:,} coefficients, {widths.max():,} of them for "
+            f"'{widths.idxmax()}'; {n:,} samples allow {min(n - 1, MOST_VALUES // n):,}. Drop a covariate, "
+            "or merge its groups."
+        )
+    regression = Regression(np.column_stack([np.ones(n), *map(_columns, terms.values())]))
+    if collinear := regression.collinear():
+        owners = [None, *widths.index.repeat(widths)]
+        culprit, *others = dict.fromkeys(owners[at] for at in collinear if at)
+        raise InputError(
+            f"The covariate '{culprit}' is collinear with {listed(others) or 'the intercept'}, so their "
+            "effects cannot be told apart. Drop it."
+        )
+    kinds = (
+        f"{name} ({'numeric' if isinstance(term, np.ndarray) else f'{len(term.categories):,} groups'})"
+        for name, term in terms.items()
+    )
+    log.info("Fitting %d samples on %s.", n, " + ".join(kinds))
+    return Design(regression, groups)

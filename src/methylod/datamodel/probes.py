@@ -1,0 +1,173 @@
+"""Matching probes by name, averaging their replicates, and reading a library's betas out of an AnnData."""
+
+import weakref
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from anndata import AnnData
+
+from methylod.datamodel.matrix_columns import floats, take_columns
+from methylod.datamodel.probe_names import SUFFIX
+from methylod.errors import InputError, listed, unknown
+
+
+def _bytes_of(names: pa.Array) -> np.ndarray:
+    """All of the characters at once. A glance at them can spare a pass over a million names."""
+    return np.frombuffer(names.buffers()[2] or b"", np.uint8)
+
+
+def texts(names: Any) -> pa.Array:
+    """Names as an Arrow array of trimmed text."""
+    if not isinstance(names, pa.Array | pa.ChunkedArray):
+        index = names if isinstance(names, pd.Index) else pd.Index(list(names), dtype=object)
+        index = index if index.inferred_type == "string" else index.map(str)
+        names = pa.array(index, pa.large_string(), from_pandas=True)
+    if isinstance(names, pa.ChunkedArray):
+        names = names.combine_chunks()
+    names = names.cast(pa.large_string())
+    names = names.fill_null("") if names.null_count else names
+    characters = _bytes_of(names)
+    is_bare = characters.min(initial=127) > ord(" ") and characters.max(initial=0) < 128
+    return names if is_bare else pc.utf8_trim_whitespace(names)
+
+
+def _without_suffix(names: pa.Array) -> pa.Array:
+    """A regular expression on a million names is slow, so it sees only endings and odd names."""
+    if not (_bytes_of(names) == ord("_")).any():
+        return names
+    endings = pc.utf8_slice_codeunits(names, -5).dictionary_encode()
+    usual = pc.match_substring_regex(endings.dictionary, SUFFIX).take(endings.indices)
+    cut = pc.if_else(usual, pc.utf8_slice_codeunits(names, 0, -5), names)
+    others = pc.and_not(pc.match_substring(names, "_"), usual)
+    return pc.replace_with_mask(cut, others, pc.replace_substring_regex(names.filter(others), SUFFIX, ""))
+
+
+def _keys(names: pa.Array) -> pa.Array:
+    lower = pc.ascii_lower if _bytes_of(names).max(initial=0) < 128 else pc.utf8_lower
+    return _without_suffix(lower(names))
+
+
+def canonical(names: Iterable[object]) -> pd.Index:
+    """Names as they are compared: trimmed, in lower case, without an EPICv2 or MSA suffix."""
+    return pd.Index(_keys(texts(names)).to_numpy(zero_copy_only=False), dtype=object)
+
+
+@dataclass(frozen=True)
+class Matching:
+    """Where a library's probes are among some names."""
+
+    positions: np.ndarray  # of the names that belong to the library, increasing
+    names: pa.Array  # those names
+    groups: np.ndarray  # each one's group of replicates, numbered in order of first appearance
+    library: np.ndarray  # each library probe's group, or -1
+
+    @property
+    def is_one_to_one(self) -> bool:
+        return len(self.groups) == self.groups.max(initial=-1) + 1
+
+    @property
+    def firsts(self) -> np.ndarray:
+        """Each group's first member."""
+        return np.flatnonzero(np.diff(np.maximum.accumulate(self.groups), prepend=-1))
+
+    @property
+    def group_names(self) -> pd.Index:
+        """Each group's name: that of its first member, without the suffix."""
+        return pd.Index(_without_suffix(self.names.take(self.firsts)).to_pandas())
+
+
+def match(names: Any, probes: Iterable[object] | None) -> Matching:
+    """Find `probes` among `names`. None stands for every probe that is there."""
+    names = texts(names)
+    keys = _keys(names)
+    wanted = None if probes is None else _keys(texts(probes))
+    kept = pc.not_equal(keys, "") if wanted is None else pc.is_in(keys, wanted)
+    found = keys.filter(kept).dictionary_encode()
+    library = (
+        np.arange(len(found.dictionary))
+        if wanted is None
+        else pc.index_in(wanted, found.dictionary).fill_null(-1).to_numpy().astype(np.intp)
+    )
+    positions = np.flatnonzero(kept.to_numpy(zero_copy_only=False))
+    return Matching(positions, names.filter(kept), found.indices.to_numpy(), library)
+
+
+def average(values: np.ndarray, found: Matching, where: Callable[[Sequence[int]], str]) -> np.ndarray:
+    """One column per group, from one per matched name: the mean of the replicates that are not missing.
+
+    Replicates differ in their suffix. A name that is simply repeated counts once, and must repeat its values.
+    `where` describes positions among the names, for that message.
+    """
+    if found.is_one_to_one:
+        return values
+    codes = pc.utf8_lower(found.names).dictionary_encode().indices.to_numpy()
+    distinct = np.unique(codes, return_index=True)[1]
+    repeats = np.flatnonzero(distinct[codes] != np.arange(len(codes)))
+    again, before = values[:, repeats], values[:, distinct[codes[repeats]]]
+    differs = ((again != before) & ~(np.isnan(again) & np.isnan(before))).any(axis=0)
+    if differs.any():
+        second = repeats[differs.argmax()]
+        place = where(list(found.positions[[distinct[codes[second]], second]]))
+        raise InputError(
+            f"{place}: probe {found.names[second]} is repeated with different values. Keep one of them, or "
+            "keep the suffixes of EPICv2 replicates (such as _BC21) so that they are averaged."
+        )
+    groups = found.groups[distinct]
+    means = values[:, found.firsts].astype(np.float64)
+    shared = np.flatnonzero(np.bincount(groups)[groups] > 1)
+    shared = shared[np.argsort(groups[shared], kind="stable")]
+    replicated, starts = np.unique(groups[shared], return_index=True)
+    members = values[:, distinct[shared]].astype(np.float64)
+    seen = ~np.isnan(members)
+    with np.errstate(invalid="ignore"):
+        totals = np.add.reduceat(np.where(seen, members, 0), starts, axis=1)
+        means[:, replicated] = totals / np.add.reduceat(seen, starts, axis=1, dtype=np.int64)
+    return means
+
+
+_latest: list[tuple[weakref.ref[pd.Index], pd.Index, Matching]] = []
+
+
+def _match_index(names: pd.Index, probes: pd.Index) -> Matching:
+    """`match`, remembering the latest answer: an analysis asks the same of a million names at each step."""
+    for earlier_names, earlier_probes, found in list(_latest):
+        if earlier_names() is names and earlier_probes.equals(probes):
+            return found
+    found = match(names, probes)
+    _latest[:] = [(weakref.ref(names), probes, found)]
+    return found
+
+
+def matrix_of(layers: Mapping[str, Any], layer: str | None, main: Callable[[], Any]) -> Any:
+    """The named layer, or else X, which `main` fetches."""
+    names = [name for name in layers if name is not None]
+    if layer is not None and layer not in names:
+        raise unknown("layer", layer, names)
+    matrix = main() if layer is None else layers[layer]
+    if getattr(matrix, "shape", ()) is None or matrix is None:  # anndata 0.12.0 saves no X as an empty one.
+        raise InputError(f"The AnnData has no X. Name the layer of betas: {listed(names) or 'it has none'}.")
+    return matrix
+
+
+def extract(adata: AnnData, probes: pd.Index, layer: str | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """A dense float32 or float64 matrix of the samples, and each probe's column in it (-1 if absent).
+
+    Dense data in memory is not copied, so the matrix may hold other columns too, in either memory order.
+    Of sparse, backed and Dask data only the library's columns are read. Replicate probes are averaged.
+    """
+    matrix = matrix_of(adata.layers, layer, lambda: adata.X)
+    found = _match_index(adata.var_names, pd.Index(probes))
+    if not len(found.positions) and len(match(adata.obs_names, probes).positions):
+        raise InputError(
+            "The library's CpGs are in obs_names, so this AnnData is transposed. "
+            "Samples belong in obs and CpGs in var: pass adata.T."
+        )
+    if isinstance(matrix, np.ndarray) and matrix.dtype in (np.float32, np.float64) and found.is_one_to_one:
+        return floats(matrix), np.append(found.positions, -1)[found.library]
+    values = take_columns(matrix, found.positions)
+    return average(values, found, lambda at: f"var_names[{at[0]}] and [{at[1]}]"), found.library.copy()

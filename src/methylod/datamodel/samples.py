@@ -1,0 +1,92 @@
+"""A user's samples lined up with a reference's CpGs, checked, and handed out in blocks."""
+
+from collections.abc import Callable
+from math import ceil
+from typing import TypeVar
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from methylod.core.estimators.projection import aliased_types
+from methylod.core.gather import gather
+from methylod.datamodel.probes import extract
+from methylod.datamodel.reference import Reference
+from methylod.datamodel.scale import HIGHEST, LOWEST, check_betas
+from methylod.errors import InputError, listed
+from methylod.parallel import blocks, each
+
+Result = TypeVar("Result")
+
+_VALUES_A_BLOCK = 150_000  # About what a core's cache holds.
+
+
+def fewest_cpgs(reference: Reference) -> int:
+    """The CpGs that an estimate needs: a fifth of the library or 100, and more than there are types."""
+    return max(len(reference.cell_types) + 1, min(ceil(len(reference.probes) / 5), 100))
+
+
+def check_usable(reference: Reference, found: np.ndarray) -> None:
+    """Refuse if the library's `found` CpGs are too few, or cannot tell its types apart."""
+    if found.sum() < fewest_cpgs(reference):
+        raise InputError(
+            f"Only {found.sum():,} of the {len(found):,} CpGs of {reference.name} were found, and "
+            f"{fewest_cpgs(reference)} are needed. Check that probes are named like {reference.probes[0]}, "
+            "use the data before any probe filtering, or choose a reference for your array "
+            "with -r (see `methylod reference list`)."
+        )
+    if len(aliased := aliased_types(reference.library[found])):
+        raise InputError(
+            f"The cell types {listed(reference.cell_types[k] for k in aliased)} of {reference.name} "
+            f"cannot be told apart at the {found.sum():,} CpGs available. Merge them, drop one, or add CpGs "
+            "that separate them."
+        )
+
+
+def coverage(reference: Reference, found: np.ndarray) -> pd.DataFrame:
+    """Per type, its markers and how many were found. A CpG marks the type that stands out most there."""
+    means, n_types = reference.library, len(reference.cell_types)
+    centre = np.median(means, axis=1, keepdims=True)
+    # Of two types, both stand out equally; the unmethylated one takes the CpG.
+    marked = np.abs(means - centre - 1e-9).argmax(axis=1)
+    counts = {
+        "markers": np.bincount(marked, minlength=n_types),
+        "found": np.bincount(marked[found], minlength=n_types),
+    }
+    return pd.DataFrame({"cell_type": reference.cell_types, **counts}, index=reference.cell_types)
+
+
+class Samples:
+    """The betas of `adata` at the CpGs of `reference`. An absent CpG is missing in every sample."""
+
+    def __init__(self, adata: AnnData, reference: Reference, layer: str | None = None) -> None:
+        self.names, self.reference = adata.obs_names, reference
+        if not len(self.names):
+            raise InputError("The data hold no samples.")
+        if not self.names.is_unique:
+            repeated = listed(self.names[self.names.duplicated()].unique())
+            raise InputError(f"Sample names are repeated: {repeated}. Give each sample its own name.")
+        self._matrix, columns = extract(adata, reference.probes, layer)
+        self._columns = columns.astype(np.int64)
+        self.found = self._columns >= 0
+        check_usable(reference, self.found)
+
+    def betas(self, rows: np.ndarray | None = None) -> np.ndarray:
+        """The numbered samples, or all, in the form that `core` takes."""
+        rows = np.arange(len(self.names)) if rows is None else rows
+        out = np.empty((len(rows), len(self._columns)))
+        if gather(self._matrix, rows, self._columns, LOWEST, HIGHEST, out):
+            check_betas(out, list(self.names[rows]))
+        return out
+
+    def in_blocks(
+        self, work: Callable[[np.ndarray, np.ndarray], Result], label: str, rows: np.ndarray | None = None
+    ) -> list[Result]:
+        """`work(rows, betas)` on blocks of the numbered samples, or of all, in order and in parallel."""
+        chosen = np.arange(len(self.names)) if rows is None else rows
+        # Each block pays for a Gram matrix, as much as one sample a type does.
+        least = min(6 * len(self.reference.cell_types), 20 * _VALUES_A_BLOCK // len(self._columns))
+        size = max(1, min(max(least, _VALUES_A_BLOCK // len(self._columns)), ceil(len(chosen) / 8)))
+        return each(
+            lambda block: work(chosen[block], self.betas(chosen[block])), blocks(len(chosen), size), label
+        )

@@ -1,0 +1,154 @@
+"""The front door: any input to an AnnData of betas."""
+
+import logging
+import os
+from collections.abc import Callable, Iterable
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+from anndata import AnnData
+
+from methylod.errors import InputError, listed
+from methylod.files import PathLike
+from methylod.io import compression, idat, sample_folders
+from methylod.io.binary import anndata_stores, data_frames, r_objects
+from methylod.io.blocks import Measured, Request, assemble
+from methylod.io.sequencing import read_counts
+from methylod.io.sequencing.coordinates import Sites, locate
+from methylod.io.sheets.sample_sheets import Table, join_sheet, read_sheet
+from methylod.io.text.ahead import Scanning
+from methylod.io.text.matrix import read_text
+from methylod.io.text.sniffing import sniff
+from methylod.options import MIN_DEPTH, Scale, check_choice
+from methylod.parallel import each
+
+log = logging.getLogger("methylod")
+
+
+def measure(source: Table | AnnData, request: Request, sites: Callable[[], Sites] | None = None) -> Measured:
+    """One file, store or object, through the reader for what it holds."""
+    if isinstance(source, AnnData):
+        return anndata_stores.read_anndata(source, request)
+    kind = (
+        "frame"
+        if isinstance(source, pd.DataFrame)
+        else "h5ad"
+        if anndata_stores.is_zarr(Path(source))
+        else compression.kind(Path(source))
+    )
+    if request.layer is not None and kind not in ("h5ad", "r"):
+        raise InputError(
+            f"This input is one table, so it has no layer '{request.layer}'. Leave the layer out."
+        )
+    if isinstance(source, pd.DataFrame):
+        return data_frames.read_columns(data_frames.frame_columns(source), request)
+    if kind != "text":
+        readers = {
+            "h5ad": anndata_stores.read_store,
+            "parquet": data_frames.read_parquet,
+            "r": r_objects.read_r,
+        }
+        return readers[kind](Path(source), request)
+    layout = sniff(Path(source), request.library)
+    if layout.sequencing:
+        return read_counts.read_counts(layout, sites() if sites else locate(request), request.min_depth)
+    return read_text(layout, request, source if isinstance(source, Scanning) else None)
+
+
+def _read_folder(folder: Path, request: Request, others: Iterable[object]) -> AnnData:
+    files, sites = sample_folders.sample_files(folder, others), cache(partial(locate, request))
+
+    def read_file(path: Path) -> tuple[AnnData, str | None]:
+        measured = measure(path, request, sites)
+        return assemble(measured, request), measured.fault
+
+    # The first file goes alone, so that the threads find the coordinates already read.
+    parts, faults = zip(
+        read_file(files[0]), *each(read_file, files[1:], f"Reading {folder.name}"), strict=True
+    )
+    if all(faults):
+        raise InputError(f"{files[0]}: {faults[0]}.")
+    if faulty := [path.name for path, fault in zip(files, faults, strict=True) if fault]:
+        log.warning("No estimates for %s: %s.", listed(faulty), next(filter(None, faults)))
+    return sample_folders.joined(list(parts), files, request.probes)
+
+
+def read(
+    source: PathLike | pd.DataFrame | AnnData,
+    *,
+    probes: Iterable[str] | None = None,
+    scale: Scale = "beta",
+    samples: Table | None = None,
+    mask: bool = True,
+    layer: str | None = None,
+    manifest: PathLike | None = None,
+    coordinates: Table | None = None,
+    min_depth: int = MIN_DEPTH,
+    scheduler: Any = None,
+    checkpoint: PathLike | None = None,
+) -> AnnData:
+    """Read methylation data as an AnnData of betas: samples in obs, CpGs in var, NaN where missing.
+
+    The form is told from the content: a text matrix in either orientation, a GEO or GenomeStudio table, h5ad,
+    zarr, Parquet, .rds or .rda, Bismark or bedMethyl counts, or a folder of IDATs or of one file a sample.
+    EPICv2 and MSA replicates are averaged. Findings per sample, such as `n_masked`, go to `obsm["array_qc"]`.
+
+    Parameters
+    ----------
+    source
+        A file, a folder, a DataFrame or an AnnData, which is left as it is.
+    probes
+        Keep only these, in this order and spelling; those that the source lacks are left out. With
+        `ref.probes`, a file of any size is read in little memory.
+    scale
+        "m" for M-values and "percent" for percentages, which are otherwise refused.
+    samples
+        A sample sheet, whose columns are joined to `obs` by name.
+    mask
+        Whether betas with a detection p-value above 0.01 become missing.
+    layer
+        The layer of an AnnData, the assay of a SummarizedExperiment, or the object in an .rda file.
+    coordinates
+        For sequencing: a table of probe, chr and pos in the genome build of the reads.
+    min_depth
+        For sequencing: the fewest reads, over both strands, that give a CpG or region a value.
+    manifest, scheduler, checkpoint
+        For IDATs: the array's manifest, a Dask scheduler, and a folder in which finished arrays are kept.
+    """
+    check_choice("scale", scale, Scale)
+    if min_depth < 1:
+        raise InputError(f"min_depth must be at least 1, not {min_depth}.")
+    if not isinstance(source, str | os.PathLike | pd.DataFrame | AnnData):
+        raise InputError(
+            f"Cannot read a {type(source).__name__}. Give a path, a labelled DataFrame or an AnnData."
+        )
+    if isinstance(probes, str):
+        raise InputError(f"probes is the one text '{probes}'. Give a list of names, such as ref.probes.")
+    wanted = None if probes is None else list(dict.fromkeys(map(str, probes)))
+    path = Path(source) if isinstance(source, str | os.PathLike) else None
+    is_folder = path is not None and path.is_dir() and not anndata_stores.is_zarr(path)
+    if path is not None and (is_folder or path.is_file()) and idat.holds_idats(path):
+        return idat.read_idats(
+            path,
+            probes=wanted,
+            manifest=manifest,
+            mask=mask,
+            samples=samples,
+            scheduler=scheduler,
+            checkpoint=checkpoint,
+        )
+    if samples is not None:
+        read_sheet(samples)  # A fault in the sheet should not wait for a long read.
+    request = Request(wanted, scale, mask, layer, manifest if coordinates is None else coordinates, min_depth)
+    if path is not None and is_folder:
+        adata = _read_folder(path, request, [samples, request.coordinates])
+    else:
+        measured = measure(source, request)
+        if measured.fault:
+            raise InputError(f"{measured.source}: {measured.fault}.")
+        adata = assemble(measured, request)
+    pa.default_memory_pool().release_unused()  # Or Arrow keeps the reader's peak for the rest of the run.
+    return adata if samples is None else join_sheet(adata, samples)

@@ -1,0 +1,1 @@
+"""Matrices in AnnData, Parquet and R files."""

@@ -1,0 +1,240 @@
+"""R's serialisation format (XDR, versions 2 and 3; "R Internals", section 1.8). Nothing in a file is run.
+
+Numeric vectors stay in the file until a part of them is asked for, so a large matrix takes no memory.
+"""
+
+import mmap
+import shutil
+import struct
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from methylod.errors import InputError
+from methylod.io import compression
+
+SYMBOL, PAIRLIST, ENVIRONMENT, CALL, STRING, LOGICAL, INTEGER, REAL, STRINGS, LIST = (
+    1,
+    2,
+    4,
+    6,
+    9,
+    10,
+    13,
+    14,
+    16,
+    19,
+)
+COMPLEX, EXPRESSIONS, BYTECODE, POINTER, WEAK_REFERENCE, RAW, S4 = 15, 20, 21, 22, 23, 24, 25
+ALTREP, CODE_REFERENCE, CODE_DEFINITION, NULL, REFERENCE = 238, 243, 244, 254, 255
+_CELLS = {PAIRLIST, 3, 5, CALL, 17}  # With closures, promises and dots, these are chains of tagged cells.
+_CELLS_WITH_ATTRIBUTES = {239, 240}
+_BUILTINS, _NAMED_ENVIRONMENTS, _CONSTANTS = {7, 8}, {247, 248, 249}, {241, 242, 250, 251, 252, 253, NULL}
+_DTYPES = {LOGICAL: ">i4", INTEGER: ">i4", REAL: ">f8", COMPLEX: ">c16", RAW: "u1"}
+_HAS_ATTRIBUTES, _HAS_TAG, _LATIN1 = 1 << 9, 1 << 10, 1 << 14
+NA_INTEGER = -(1 << 31)
+
+
+@dataclass
+class Numbers:
+    """A numeric vector that is still in the file."""
+
+    file: IO[bytes]
+    offset: int
+    dtype: str
+    length: int
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __getitem__(self, part: slice) -> np.ndarray:
+        start, stop, _ = part.indices(self.length)
+        values = np.empty(stop - start, self.dtype)
+        self.file.seek(self.offset + start * values.itemsize)
+        self.file.readinto(values)  # type: ignore[attr-defined]
+        return values
+
+
+@dataclass
+class Node:
+    """An R object. `value` is Numbers, a range, or a list of texts, of Nodes or of (tag, Node) pairs."""
+
+    kind: int
+    value: Any = ()
+    attributes: dict[str, "Node"] = field(default_factory=dict)
+
+    def __getitem__(self, name: str) -> "Node":
+        """An attribute or an S4 slot; R's NULL if there is none."""
+        return self.attributes.get(name, Node(NULL))
+
+
+class _Parser:
+    def __init__(self, file: IO[bytes], data: mmap.mmap) -> None:
+        self.file, self.data, self.at = file, data, 0
+        self.seen: list[Node] = []
+
+    def skip(self, size: int) -> int:
+        if not 0 <= size <= len(self.data) - self.at:
+            raise EOFError("it ends inside an object")
+        self.at += size
+        return self.at - size
+
+    def integer(self) -> int:
+        return int(struct.unpack_from(">i", self.data, self.skip(4))[0])
+
+    def length(self) -> int:
+        length = self.integer()
+        return int(struct.unpack_from(">q", self.data, self.skip(8))[0]) if length == -1 else length
+
+    def strings(self, count: int) -> list[str | None]:
+        data, at, header = self.data, self.at, struct.Struct(">ii").unpack_from
+        found: list[str | None] = []
+        for _ in range(count):
+            flags, size = header(data, at)
+            start, at = at + 8, at + 8 + size
+            if size < 0:
+                found.append(None)
+                at = start
+            else:
+                found.append(data[start:at].decode("latin-1" if flags & _LATIN1 else "utf-8", "replace"))
+        self.skip(at - self.at)
+        return found
+
+    def remembered(self, node: Node) -> Node:
+        self.seen.append(node)
+        return node
+
+    def cells(self, flags: int) -> Node:
+        node = Node(flags & 255, [])
+        while flags & 255 in _CELLS:
+            if flags & _HAS_ATTRIBUTES:
+                node.attributes |= dict(self.item().value)
+            tag = self.item() if flags & _HAS_TAG else Node(NULL)
+            node.value.append((tag.value if tag.kind == SYMBOL else "", self.item()))
+            flags = self.integer()
+        if (last := self.item(flags)).kind != NULL:
+            node.value.append(("", last))
+        return node
+
+    def environment(self) -> Node:
+        node = self.remembered(Node(ENVIRONMENT))
+        _locked, _parent, frame, table = self.integer(), self.item(), self.item(), self.item()
+        node.value = [pair for chain in [frame, *table.value] for pair in chain.value]
+        node.attributes = dict(self.item().value)
+        return node
+
+    def compact(self) -> Node:
+        """One of base R's alternative representations, as the plain vector that it stands for."""
+        info, state, attributes = self.item(), self.item(), dict(self.item().value)
+        name = info.value[0][1].value
+        if name in ("compact_intseq", "compact_realseq"):
+            count, start, step = map(int, state.value[:])
+            return Node(INTEGER, range(start, start + count * step, step), attributes)
+        inner = state.value[0][1] if state.kind == PAIRLIST else state.value[0]
+        if name == "deferred_string":
+            return Node(STRINGS, [f"{number:.15g}" for number in inner.value[:]], attributes)
+        if name.startswith("wrap_"):
+            return Node(inner.kind, inner.value, attributes)
+        raise ValueError(f"it holds a vector of the special class {name}")
+
+    def skip_code(self) -> None:
+        """Compiled functions, which the older SummarizedExperiments carry."""
+        self.item()
+        for _ in range(self.integer()):
+            kind = self.integer()
+            self.skip_code() if kind == BYTECODE else self.skip_call(kind)
+
+    def skip_call(self, kind: int) -> None:
+        while kind in (CODE_DEFINITION, PAIRLIST, CALL, *_CELLS_WITH_ATTRIBUTES):
+            if kind == CODE_DEFINITION:
+                _position, kind = self.integer(), self.integer()
+            if kind in _CELLS_WITH_ATTRIBUTES:
+                self.item()
+            self.item()
+            self.skip_call(self.integer())
+            kind = self.integer()
+        self.integer() if kind == CODE_REFERENCE else self.item()
+
+    def item(self, flags: int | None = None) -> Node:
+        flags = self.integer() if flags is None else flags
+        kind = flags & 255
+        if kind in _CONSTANTS:
+            return Node(NULL)
+        if kind == REFERENCE:
+            return self.seen[(flags >> 8 or self.integer()) - 1]
+        if kind == SYMBOL:
+            return self.remembered(Node(SYMBOL, self.strings(1)[0]))
+        if kind in _NAMED_ENVIRONMENTS:
+            self.integer()
+            self.strings(self.integer())
+            return self.remembered(Node(NULL))
+        if kind in _CELLS:
+            return self.cells(flags)
+        if kind == ENVIRONMENT:
+            return self.environment()
+        if kind == ALTREP:
+            return self.compact()
+        node = Node(kind)
+        if kind in _DTYPES:
+            length = self.length()
+            offset = self.skip(length * np.dtype(_DTYPES[kind]).itemsize)
+            node.value = Numbers(self.file, offset, _DTYPES[kind], length)
+        elif kind == STRINGS:
+            node.value = self.strings(self.length())
+        elif kind in (LIST, EXPRESSIONS):
+            node.value = [self.item() for _ in range(self.length())]
+        elif kind == STRING or kind in _BUILTINS:
+            self.skip(max(0, self.integer()))
+        elif kind == BYTECODE:
+            self.integer()
+            self.skip_code()
+        elif kind in (POINTER, WEAK_REFERENCE):
+            self.remembered(node)
+            for _ in range(2 if kind == POINTER else 0):
+                self.item()
+        elif kind != S4:
+            raise ValueError(f"it holds an object of unknown type {kind}")
+        if flags & _HAS_ATTRIBUTES:
+            node.attributes = dict(self.item().value)
+        return node
+
+    def objects(self, lone: str) -> dict[str, Node]:
+        is_workspace = self.data[:2] == b"RD"
+        self.skip(7 if is_workspace else 2)
+        version, _writer, _oldest_reader = self.integer(), self.integer(), self.integer()
+        if version == 3:
+            self.skip(self.integer())  # The name of the writer's encoding.
+        return dict(self.item().value) if is_workspace else {lone: self.item()}
+
+
+@contextmanager
+def objects_in(path: Path) -> Iterator[dict[str, Node]]:
+    """The file's objects by name; that of an .rds is named after the file. They last as long as the block."""
+    if compression.kind(path) != "r":
+        raise InputError(f"{path} is not an .rds or .rda file.")
+    with ExitStack() as stack:
+        if compression.is_compressed(path):
+            # A matrix's names come after its values, so the values wait on disk.
+            file: IO[bytes] = stack.enter_context(tempfile.TemporaryFile())
+            with compression.opened(path) as stream:
+                shutil.copyfileobj(stream, file, 1 << 20)
+            file.flush()
+        else:
+            file = stack.enter_context(path.open("rb"))
+        try:
+            with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+                objects = _Parser(file, data).objects(path.stem)
+        except (EOFError, struct.error) as error:
+            raise InputError(
+                f"{path} is truncated: it ends inside an object. Save or copy it again."
+            ) from error
+        except (ValueError, TypeError, IndexError, AttributeError, RecursionError) as error:
+            raise InputError(
+                f"{path} cannot be read ({error}). In R, save the matrix of betas alone."
+            ) from error
+        yield objects

@@ -1,0 +1,1 @@
+"""Counts of reads at positions of the genome."""

@@ -1,0 +1,1 @@
+"""Small tables, and matching their rows to samples."""

@@ -1,0 +1,90 @@
+"""Matching the names of samples after R, a spreadsheet or a file name has changed them."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable
+from pathlib import PurePath
+
+import numpy as np
+
+from methylod.errors import InputError, listed
+from methylod.io.csv_output import unguarded
+
+_EXTENSIONS = re.compile(
+    r"(?i)(\.(gz|bz2|xz|zst|zip|txt|csv|tsv|tab|cov|bed|bedmethyl|bismark|cpg_report|deduplicated|parquet|rds|rda|"
+    r"rdata|methylation_array|sesame|level3betas))+$"
+)
+
+
+def file_sample(file: str | PurePath) -> str:
+    """The sample that a file is named after.
+
+    >>> file_sample("gdc/6f1c.methylation_array.sesame.level3betas.txt"), file_sample("S.2.bismark.cov.gz")
+    ('6f1c', 'S.2')
+    """
+    return _EXTENSIONS.sub("", re.split(r"[/\\]", str(file))[-1])
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def _mangled(name: str) -> str:
+    """As R's make.names would leave it."""
+    return re.sub(r"[^\w.]", ".", name if re.match(r"[^\W\d_]|\.(?!\d)", name) else "X" + name)
+
+
+def _part(pattern: str) -> Callable[[str], str]:
+    return lambda name: found[1].lower() if (found := re.search(pattern, name, re.IGNORECASE)) else ""
+
+
+_sentrix, _accession = _part(r"(?<!\d)(\d{9,13}_R\d\dC\d\d)"), _part(r"^(GSM\d+)")
+_number = _part(r"^0*(\d+)(?:\.0)?$")
+# From strict to loose: how a wanted and an available name are each rewritten before they are compared.
+# Only one side is mangled at a time, or "CD4+" would match "CD4-".
+_COMPARISONS: list[tuple[Callable[[str], str], Callable[[str], str]]] = [
+    (str, str),
+    (_mangled, str),
+    (str, _mangled),
+    (_folded, _folded),
+    (lambda name: _folded(_mangled(name)), _folded),
+    (_folded, lambda name: _folded(_mangled(name))),
+    (lambda name: _folded(file_sample(name)), lambda name: _folded(file_sample(name))),
+    (_sentrix, _sentrix),
+    (_accession, _accession),
+    (_number, _number),
+]
+
+
+def match_names(wanted: Iterable[object], available: Iterable[object]) -> np.ndarray:
+    """Each wanted name's position among the available ones, or -1.
+
+    Exact names match first. The rest may differ by R's `make.names`, by letter case, by a file's extensions,
+    by what surrounds a Sentrix key or follows a GSM accession, or by leading zeros, provided that this pairs
+    them in one way only.
+
+    >>> match_names(["X2001_R01C01", "s.2", "S3"], ["S-2", "2001_R01C01"]).tolist()
+    [1, 0, -1]
+    """
+    asked, offered = ([unguarded(str(name).strip()) for name in names] for names in (wanted, available))
+    counts = Counter(offered)
+    if repeated := [name for name in dict.fromkeys(asked) if counts[name] > 1]:
+        raise InputError(
+            f"These samples are listed more than once: {listed(repeated)}. Keep one row for each."
+        )
+    found: dict[str, int] = {}
+    waiting, free = set(asked), dict(enumerate(offered))
+    for rewrite_wanted, rewrite_available in _COMPARISONS:
+        if not (waiting and free):
+            break
+        left = {name: rewrite_wanted(name) for name in waiting}
+        right = {position: rewrite_available(name) for position, name in free.items()}
+        on_left, on_right = Counter(left.values()), Counter(right.values())
+        positions = {key: position for position, key in right.items()}
+        for name, key in left.items():
+            if key and on_left[key] == on_right[key] == 1:
+                found[name] = positions[key]
+                waiting.remove(name)
+                del free[positions[key]]
+    return np.array([found.get(name, -1) for name in asked], dtype=np.intp)

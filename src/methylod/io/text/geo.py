@@ -1,0 +1,36 @@
+"""The description of the samples in a GEO series matrix."""
+
+import re
+
+import pandas as pd
+
+from methylod.datamodel.variables import storable
+from methylod.io.sheets.sample_names import match_names
+from methylod.io.sheets.sample_sheets import typed
+from methylod.io.text import dialect
+
+TABLE_END = b"!series_matrix_table_end"
+_KEPT = {"title": "title", "source_name_ch1": "source_name", "platform_id": "platform_id"}
+
+
+def characteristics(lines: list[str], separator: str, samples: list[str]) -> pd.DataFrame | None:
+    """One row per sample. Keys are read cell by cell, since GEO shifts them where a sample lacks one."""
+    columns: dict[str, dict[int, str]] = {}
+    accessions = samples
+    for line in lines:
+        label, *cells = dialect.split(line, separator, "A GEO sample line")
+        label = label.lower().removeprefix("!sample_")
+        if label == "geo_accession":
+            accessions = cells[: dialect.filled(cells)]
+        elif label in _KEPT or label.startswith("characteristics_ch"):
+            for position, cell in enumerate(cells):
+                keyed = label not in _KEPT and re.match(r"(.+?): (.*)|(.+?):(.*)", cell)
+                key = (keyed[1] or keyed[3]).strip().replace("/", "_") if keyed else _KEPT.get(label, label)
+                value = (keyed[2] or keyed[4] or "").strip() if keyed else cell
+                if value:
+                    column = columns.setdefault(key, {})
+                    column[position] = f"{column[position]}; {value}" if position in column else value
+    if not columns:
+        return None
+    positions = match_names(samples, accessions).tolist()
+    return storable(typed({key: [cells.get(at, "") for at in positions] for key, cells in columns.items()}))

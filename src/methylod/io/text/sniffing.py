@@ -1,0 +1,228 @@
+"""Finding the header, the probe names and the orientation of a text matrix from its first lines.
+
+This module is light to import.
+"""
+
+import io
+import re
+from collections.abc import Container, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from methylod.datamodel.probe_names import holds_probes, is_probe
+from methylod.errors import InputError
+from methylod.io import compression
+from methylod.io.text import dialect
+
+LONGEST_LINE = 1 << 27
+MOST_SAMPLES = 1_000_000
+MOST_PREAMBLE_LINES = 100_000
+_HEAD_LINES, _HEAD_BYTES = 120, 1 << 20
+_LEADING_CELLS = 64
+_SAMPLE_HEADER = re.compile(r"(?i)sample([ ._-]?(id|name))?|id")
+ID_HEADER = re.compile(
+    r"(?i)#? ?(|id|name|id.?ref|ilmn.?id|row.?names?|index|unnamed: \d+|composite.element.ref|"
+    r"(cpg|cg|probe|target|marker|site|region|feature|sample)s?([ ._-]?(id|name|site)s?)?)"
+)
+
+
+@dataclass
+class Layout:
+    path: Path
+    separator: str
+    newline: bytes
+    names: list[str]  # one per column, or none in a file without a header
+    first_line: int  # the number of the first line of data
+    rows: list[list[str]]  # the cells of the first few lines of data, unless transposed
+    key: int = 0  # the column that names the rows
+    transposed: bool = False  # samples in rows
+    geo_lines: list[str] = field(default_factory=list)  # what precedes the table of a GEO series matrix
+    sequencing: bool = False  # counts of reads by position
+
+    @property
+    def width(self) -> int:
+        return len(self.names) or dialect.filled(self.rows[0])
+
+
+def too_long(path: Path, line: int) -> InputError:
+    return InputError(
+        f"{path}, line {line:,} is longer than {LONGEST_LINE >> 20} MB. Check that the file is a table with "
+        "line breaks, or split it by samples."
+    )
+
+
+def check_sample_count(count: int, source: object) -> None:
+    if count > MOST_SAMPLES:
+        raise InputError(f"{source} has more than {MOST_SAMPLES:,} samples, the limit. Split it by samples.")
+
+
+def numbered_lines(path: Path) -> Iterator[tuple[int, bytes]]:
+    """Numbered lines, with the line break that each has."""
+    with compression.opened(path) as stream:
+        text = io.TextIOWrapper(stream, "latin-1", newline="")  # Latin-1 keeps the bytes as they are.
+        number = 1
+        while line := text.readline(LONGEST_LINE + 1):
+            if len(line) > LONGEST_LINE:
+                raise too_long(path, number)
+            yield number, line.encode("latin-1")
+            number += 1
+
+
+def _is_enough(sizes: list[int]) -> bool:
+    """Whether lines of these lengths will show the layout. Of very long ones, two or three must do."""
+    if sum(sizes) <= _HEAD_BYTES:
+        return len(sizes) == _HEAD_LINES
+    longest = max(sizes)
+    needed = 2 if longest > 4 * _HEAD_BYTES else 3
+    return len(sizes) == _HEAD_LINES or sum(2 * size > longest for size in sizes) >= needed
+
+
+def _head(path: Path) -> tuple[list[tuple[int, bytes]], list[str]]:
+    """The first lines that may belong to the table, and GEO's lines before them."""
+    head: list[tuple[int, bytes]] = []
+    geo_lines: list[str] = []
+    sizes: list[int] = []
+    for number, line in numbered_lines(path):
+        text = line.decode("utf-8-sig", errors="replace")
+        content = text.strip(dialect.BLANK)
+        if content.lower().startswith(("!series_", "!sample_")):
+            geo_lines.append(text)
+        elif re.fullmatch(r"\[[\w ]+\]", content):  # Illumina's sections: only the table's own counts.
+            if len(head) > 1 and holds_probes(re.split(r"[\t,;]", head[-1][1].decode("latin-1"))[:4]):
+                break
+            head, sizes = [], []
+        elif content and not text.startswith("##"):
+            head.append((number, line))
+            sizes.append(len(line))
+        if _is_enough(sizes):
+            break
+        if number > MOST_PREAMBLE_LINES:
+            raise InputError(f"{path} has no table in its first {MOST_PREAMBLE_LINES:,} lines.")
+    return head, geo_lines
+
+
+def _locate(rows: list[list[str]], library: Container[str]) -> tuple[int, int, bool]:
+    """The first row of data, the column that names the rows, and whether samples are in rows."""
+    start = dialect.header_among(rows)
+    for position, row in enumerate(rows):
+        ends = [*range(min(len(row), _LEADING_CELLS)), len(row) - 1]
+        probes = [column for column in ends if is_probe(row[column], library)]
+        if not probes:
+            continue
+        below = [other for other in rows[position + 1 : position + 4] if len(other) > probes[-1]]
+        if probes[0] > 0 and any(holds_probes(other[: probes[0]], library) for other in below):
+            continue  # A header whose samples have names such as RS1042.
+        if below and probes[-1] > 0 and all(dialect.is_value(other[probes[-1]]) for other in below):
+            return position + 1, 0, True
+        if len(probes) > 0.9 * len(ends) > 2:
+            return position + 1, 0, True
+        # Rows of controls, or of probes outside the library, may come first.
+        while position - 1 > start and _holds_numbers(
+            rows[position - 1][probes[0] + 1 :], len(row) - probes[0] - 1
+        ):
+            position -= 1
+        return position, probes[0], False
+    while start + 2 < len(rows) and not any(map(dialect.is_value, rows[start + 1][1:_LEADING_CELLS])):
+        start += 1
+        if not any(dialect.is_value(cell) for row in rows[start:] for cell in row[1:_LEADING_CELLS]):
+            return dialect.header_among(rows) + 1, 0, False
+    return start + 1, 0, False
+
+
+def _holds_numbers(cells: list[str], count: int) -> bool:
+    """Whether these are `count` cells of measurements. Whole numbers alone may be the names of samples."""
+    numbers = [cell for cell in cells[:_LEADING_CELLS] if dialect.NUMBER.fullmatch(cell)]
+    if len(cells) != count:
+        return False
+    if not numbers:
+        return all(cell in dialect.MISSING for cell in cells)
+    return not all(cell.isdigit() for cell in numbers) or set(numbers) <= {"0", "1"}
+
+
+def _aligned(names: list[str], rows: list[list[str]], where: str) -> list[str]:
+    """The header with one name per column. R's write.table leaves out that of the row names."""
+    names = names[: dialect.filled(names)]
+    longer = [row for row in rows if len(row) > len(names)]
+    if 2 * len(longer) <= len(rows) or not names:
+        return names
+    if 2 * sum(dialect.filled(row) > len(names) for row in longer) > len(longer):
+        if ID_HEADER.fullmatch(names[0]) and all(dialect.is_value(row[1]) for row in longer):
+            raise InputError(
+                f"{where}: the header has {len(names):,} fields and the rows have "
+                f"{dialect.filled(longer[-1]):,}. Give every column a name, and quote decimal commas."
+            )
+        return ["", *names]
+    if ID_HEADER.fullmatch(names[0]) or any(len(row) > len(names) + 1 for row in longer):
+        return names
+    if any(dialect.filled(row) > len(names) for row in longer):
+        return ["", *names]
+    raise InputError(
+        f"{where}: the rows end in an empty field that the header lacks, so '{names[0]}' may name the probe "
+        "column or the first sample. Name the probe column 'cpg'."
+    )
+
+
+def _naming_column(names: list[str], rows: list[list[str]], where: str) -> int:
+    """The column that names the rows, where the names have no known form: the first, unless it cannot."""
+    for column, name in enumerate(names[:_LEADING_CELLS]):
+        cells = [row[column] for row in rows if column < len(row) and row[column]]
+        counts = re.fullmatch(r"|X|Unnamed: \d+", name) and all(map(str.isdigit, cells))
+        if cells and not counts and not all(map(dialect.is_value, cells)):
+            return column
+        if cells and not counts and all(map(str.isdigit, cells)):
+            break
+    first = next(column for column, cell in enumerate(rows[0]) if cell)
+    if dialect.has_fractions(rows, first):
+        raise InputError(f"{where}: the rows have no names. Put the probes' names in the first column.")
+    return first
+
+
+def sniff(path: Path, library: Container[str] = ()) -> Layout:
+    """The layout of a text file. A `library` of plain names helps where they do not look like probes'."""
+    head, geo_lines = _head(path)
+    if geo_lines and len(head) < 2:
+        raise InputError(
+            f"{path}: the table of this GEO series matrix is empty. Such a series keeps its values in "
+            "supplementary files; download its processed matrix or its IDAT files from GEO."
+        )
+    if not head:
+        raise InputError(f"{path} is empty.")
+    texts = [line.decode("utf-8-sig", errors="replace") for _, line in head]
+    separator = dialect.separator_of(texts)
+    widest = max(text.count(separator) for text in texts)
+    check_sample_count(widest // 8, path)  # Before any splitting; GenomeStudio has 8 columns a sample.
+    rows = [
+        dialect.split(text, separator, f"{path}, line {n}") for (n, _), text in zip(head, texts, strict=True)
+    ]
+    newline = b"\r" if head[0][1].endswith(b"\r") else b"\n"
+    if counts := [position for position, row in enumerate(rows[:5]) if _is_sequencing(row)]:
+        return Layout(path, separator, newline, [], head[counts[0]][0], [rows[counts[0]]], sequencing=True)
+    start, key, transposed = _locate(rows, library)
+    if start == len(rows):
+        raise InputError(f"{path} has a header and no rows of data.")
+    names: list[str] = []
+    if start:
+        number, line = head[start - 1]
+        compression.decoded(line, path, number)
+        names = rows[start - 1]
+        if start > 1 and rows[start - 2][0].lower() == "hybridization ref":  # TCGA: samples above measures.
+            compression.decoded(head[start - 2][1], path, head[start - 2][0])
+            names = ["", *(f"{a} {b}" for a, b in zip(rows[start - 2][1:], names[1:], strict=False))]
+        names = _aligned(names, rows[start:], f"{path}, line {number}")
+    first_line, body = head[start][0], rows[start:]
+    if transposed:
+        leading = range(next((n for n, name in enumerate(names) if is_probe(name, library)), 1))
+        named = (n for n in [*leading, len(names) - 1] if _SAMPLE_HEADER.fullmatch(names[n]))
+        key, body = next(named, next((n for n, cell in zip(leading, body[0], strict=False) if cell), 0)), []
+    elif names and not holds_probes([row[key] for row in body if key < len(row)], library):
+        key = _naming_column(names, body, f"{path}, line {first_line}")
+    return Layout(path, separator, newline, names, first_line, body, key, transposed, geo_lines)
+
+
+def _is_sequencing(cells: list[str]) -> bool:
+    """Whether a row is from a Bismark coverage file, a Bismark cytosine report or a bedMethyl file."""
+    line = " ".join(cells[:20]).strip()
+    bismark = r"\S+ (\d+) \d+ [\d.e+-]+ \d+ \d+|\S+ \d+ [+-] \d+ \d+ C\w+ \w+"
+    bedmethyl = r"\S+ \d+ \d+ \S+ \d+ [-+.] \d+ \d+ \S+ \d+ \S+( \d+)*"
+    chromosome = re.match(r"(?i)(chr\S+|\d\d?|[xy]|mt?|[a-z]{2}_?\d+\.\d+) ", line)
+    return bool(chromosome and re.fullmatch(f"{bismark}|{bedmethyl}", line))

@@ -1,0 +1,1 @@
+"""Comparing our answers with those of the R originals."""

@@ -1,0 +1,126 @@
+"""A summary of a reference: what it holds, how well its types separate, and which arrays look wrong."""
+
+from collections.abc import Iterable
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from methylod.core.libraries import diagnostics
+from methylod.datamodel.probes import match
+from methylod.datamodel.reference import Reference
+from methylod.datamodel.samples import coverage
+from methylod.references._catalogue import DATA_SET
+from methylod.references._load import ReferenceLike, catalogue, load
+
+CLEAR_DIFFERENCE = 0.2
+PURE = 0.85
+COMPONENTS = 5
+
+
+def _cell_types(reference: Reference) -> pd.DataFrame:
+    markers = coverage(reference, np.ones(len(reference.probes), bool))["markers"].to_numpy()
+    arrays = np.bincount(reference.labels) * reference.has_arrays
+    return pd.DataFrame({"cell_type": reference.cell_types, "arrays": arrays, "markers": markers})
+
+
+def _separation(reference: Reference, arrays: np.ndarray) -> pd.DataFrame:
+    means, labels, names = reference.library, reference.labels, reference.cell_types
+    covariance, rows = np.linalg.pinv(means.T @ means), []
+    for a, b in combinations(range(len(names)), 2):
+        gaps = np.abs(means[:, a] - means[:, b])
+        rows.append(
+            {
+                "first": names[a],
+                "second": names[b],
+                "separating_cpgs": int((gaps >= CLEAR_DIFFERENCE).sum()),
+                "rms_difference": np.sqrt(np.mean(gaps**2)),
+                "error_correlation": covariance[a, b] / np.sqrt(covariance[a, a] * covariance[b, b]),
+                "distance_in_sd": diagnostics.separation(arrays[labels == a], arrays[labels == b]),
+            }
+        )
+    return pd.DataFrame(rows).sort_values("rms_difference", kind="stable", ignore_index=True)
+
+
+def _overlap(reference: Reference, others: Iterable[ReferenceLike] | None) -> pd.DataFrame:
+    if others is None:
+        table = catalogue()
+        others = table["name"][
+            table["available"] & (table["kind"] != DATA_SET) & (table["name"] != reference.name)
+        ]
+    rows = []
+    for other in map(load, others):
+        shared = len(match(reference.probes, other.probes).positions)
+        either = len(reference.probes) + len(other.probes) - shared
+        rows.append((other.name, len(other.probes), shared, shared / either))
+    return pd.DataFrame(rows, columns=["library", "cpgs", "shared", "jaccard"])
+
+
+def _purity(reference: Reference, arrays: np.ndarray) -> pd.DataFrame:
+    labels, names, numbers = reference.labels, np.array(reference.cell_types, object), np.arange(len(arrays))
+    fractions = diagnostics.held_out_fractions(arrays, labels)
+    own = fractions[numbers, labels]
+    fractions[numbers, labels] = -1
+    other, untested = fractions.max(axis=1), np.isnan(own)
+    return pd.DataFrame(
+        {
+            "sample": reference.adata.obs_names,
+            "cell_type": names[labels],
+            "status": np.select(
+                [untested, other > own, own < PURE], ["untested", "mislabelled", "impure"], "ok"
+            ),
+            "own_fraction": own,
+            "other_type": np.where(other > 0, names[fractions.argmax(axis=1)], None),
+            "other_fraction": other,
+        }
+    )
+
+
+def _design(column: pd.Series) -> np.ndarray | None:
+    """Numbers as they are and anything else as groups; None for a constant or an identifier."""
+    if column.dtype.kind in "fiu":
+        return (
+            column.to_numpy(dtype=np.float64)[:, None] if column.nunique() > 1 and len(column) > 2 else None
+        )
+    return pd.get_dummies(column).to_numpy(dtype=np.float64) if 1 < column.nunique() < len(column) else None
+
+
+def _components(obs: pd.DataFrame, arrays: np.ndarray) -> pd.DataFrame:
+    rows, known = [], obs.notna() & ~obs.isin([np.inf, -np.inf])
+    designs = {name: _design(column[known[name]]) for name, column in obs.items()}
+    for number, (scores, share) in enumerate(
+        zip(*diagnostics.principal_components(arrays, COMPONENTS), strict=True), 1
+    ):
+        for name, design in designs.items():
+            if design is not None:
+                rows.append(
+                    (f"PC{number}", share, name, *diagnostics.association(scores[known[name]], design))
+                )
+    return pd.DataFrame(rows, columns=["component", "variance", "variable", "r2", "p_value"])
+
+
+def summary(
+    reference: ReferenceLike, *, others: Iterable[ReferenceLike] | None = None
+) -> dict[str, pd.DataFrame]:
+    """Tables that describe a reference, by name. The last two need purified arrays, and are otherwise absent.
+
+    - `cell_types`: each type's arrays and markers.
+    - `separation`: how far apart each pair of types lies, the closest first.
+    - `overlap`: the CpGs shared with `others`; by default the catalogue's libraries that need no download.
+    - `arrays`: each array fitted to the means of the rest. It is "mislabelled" if another type comes out
+      larger than its own, and "impure" if its own is under 0.85.
+    - `components`: R^2 and p-value of the five leading principal components on each column of the labels.
+    """
+    reference = load(reference)
+    arrays = reference.filled_arrays
+    tables = {
+        "cell_types": _cell_types(reference),
+        "separation": _separation(reference, arrays),
+        "overlap": _overlap(reference, [others] if isinstance(others, str | Reference) else others),
+    }
+    if reference.has_arrays:
+        tables |= {
+            "arrays": _purity(reference, arrays),
+            "components": _components(reference.adata.obs, arrays),
+        }
+    return tables

@@ -1,0 +1,119 @@
+"""Checking results against known proportions."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from methylod import get
+from methylod.core.stats import accuracy
+from methylod.datamodel import results
+from methylod.errors import InputError, listed
+from methylod.io import compression, read_result, read_sheet
+from methylod.io.sheets.sample_sheets import Table
+from methylod.options import ALPHA, KEY, check_alpha, check_range
+from methylod.references.known_mixtures import truth_for
+
+log = logging.getLogger("methylod")
+
+
+def _saved(source: AnnData | Table) -> AnnData | pd.DataFrame:
+    if isinstance(source, AnnData):
+        return source
+    if not isinstance(source, pd.DataFrame) and (
+        Path(source).is_dir() or compression.kind(Path(source)) == "h5ad"
+    ):
+        return read_result(source)
+    return read_sheet(source)
+
+
+def long_estimates(source: AnnData | pd.DataFrame, key: str) -> pd.DataFrame:
+    """`sample`, `cell_type`, `estimate`, and any intervals and calls."""
+    if isinstance(source, AnnData):
+        if results.has(source, key, "lower"):
+            return get.estimates(source, key=key)
+        return get.long_form(source, key, "cell_type", {"estimate": "estimate"})
+    table = source.rename(columns={name: name.lower() for name in source})
+    if not {"sample", "cell_type", "estimate"} <= set(table):
+        table = source.set_index(source.columns[0]).rename_axis("sample").reset_index()
+        table = table.melt("sample", var_name="cell_type", value_name="estimate")
+    for column in {"estimate", "lower", "upper"} & set(table):
+        if not pd.api.types.is_numeric_dtype(table[column]):
+            raise InputError(
+                "The estimates are not all numbers. Give estimates.csv, proportions.csv or their folder."
+            )
+    if table["estimate"].max() > 1.5:
+        raise InputError(
+            f"Estimates reach {table['estimate'].max():.3g}; these look like percentages. Give fractions."
+        )
+    if (repeated := table.duplicated(["sample", "cell_type"])).any():
+        raise InputError(f"The estimates repeat the samples {listed(table['sample'][repeated].unique())}.")
+    return table.astype({"sample": str, "cell_type": str})
+
+
+def paired_with_truth(estimates: AnnData | Table, truth: Table | None, key: str = KEY) -> pd.DataFrame:
+    """`long_estimates` with a `truth` column, for the rows that have both."""
+    source = _saved(estimates)
+    if truth is None and not (isinstance(source, AnnData) and "truth" in source.obsm):
+        raise InputError("Pass the true proportions as truth=, or put them in obsm['truth'].")
+    table = long_estimates(source, key)
+    samples, types = pd.Index(table["sample"].unique()), list(table["cell_type"].unique())
+    known = truth_for(samples, types, source.obsm["truth"] if truth is None else truth, complete=False)
+    table = table.merge(
+        known.rename_axis("sample").reset_index().melt("sample", var_name="cell_type", value_name="truth")
+    )
+    if len(failed := table.loc[table["estimate"].isna(), "sample"].unique()):
+        log.warning("Left out %d samples that have no estimates: %s.", len(failed), listed(failed))
+    return table.dropna(subset=["estimate", "truth"])
+
+
+def evaluate(
+    estimates: AnnData | Table,
+    *,
+    truth: Table | None = None,
+    alpha: float | None = None,
+    at_least: float = 0.0,
+    key: str = KEY,
+) -> pd.DataFrame:
+    """RMSE, bias, R^2, coverage, interval score, false detections and power: per cell type, then for "all".
+
+    Parameters
+    ----------
+    estimates
+        An AnnData with results, a folder that `methylod run` wrote, or a table in the form of
+        `estimates.csv` or `proportions.csv`. Bare proportions get the first three figures only.
+    truth
+        Samples x cell types; by default `obsm["truth"]`. Types without a column are left out.
+    alpha
+        The intervals' level, for their score; by default the run's own, or 0.05 without its record.
+    at_least
+        Power counts only true fractions this large.
+    """
+    check_alpha(alpha)
+    check_range("at_least", at_least, 0, 1)
+    source = _saved(estimates)
+    table = paired_with_truth(source, truth, key)
+    is_run = isinstance(source, AnnData) and results.has_record(source, key)
+    stated = results.record(source, key)["parameters"].get("alpha") if is_run else None
+
+    def scores(name: str, rows: pd.DataFrame) -> dict[str, object]:
+        column = {
+            name: rows[name].to_numpy(dtype=float)
+            for name in ("estimate", "truth", "lower", "upper")
+            if name in rows
+        }
+        found = accuracy.point_scores(column["estimate"], column["truth"])
+        if "lower" in rows and "upper" in rows:
+            found |= accuracy.interval_scores(
+                column["lower"], column["upper"], column["truth"], alpha or stated or ALPHA
+            )
+        if "detected" in rows:
+            detected = np.isin(rows["detected"].astype(str).str.lower(), ["true", "1", "1.0"])
+            found |= accuracy.detection_scores(detected, column["truth"], at_least)
+        return {"cell_type": name, **found}
+
+    return pd.DataFrame(
+        [scores(*group) for group in [*table.groupby("cell_type", sort=False), ("all", table)]]
+    )

@@ -1,0 +1,77 @@
+"""Measurement precision from mixtures of known composition."""
+
+import logging
+
+import numpy as np
+from anndata import AnnData
+
+from methylod.core.errors import beta_regression
+from methylod.datamodel.reference import Reference
+from methylod.errors import InputError, listed
+from methylod.io.sheets.sample_sheets import Table
+from methylod.options import Backend, check_choice
+from methylod.references._load import ReferenceLike, load
+from methylod.references.known_mixtures import known_mixtures
+
+log = logging.getLogger("methylod")
+
+
+def mixture_design(fractions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """An intercept and at most K - 1 true proportions, without aliased ones; and which types those are."""
+    full = np.column_stack([np.ones(len(fractions)), fractions])
+    kept = beta_regression.independent_columns(full)[: fractions.shape[1]]
+    return full[:, kept], kept[1:] - 1
+
+
+def fit_precision(
+    reference: ReferenceLike,
+    mixtures: AnnData | Table,
+    *,
+    truth: Table | None = None,
+    extended: bool = False,
+    moderate: bool = True,
+    backend: Backend = "native",
+) -> Reference:
+    """The reference with each CpG's measurement precision phi, for the published model.
+
+    A beta regression of the mixtures' betas on K - 1 true proportions (Bell-Glenn et al. 2023) gives
+    `adata.var["precision"]`.
+
+    Parameters
+    ----------
+    truth
+        The mixtures' true proportions; by default their `obsm["truth"]`.
+    extended
+        Let log(phi) depend on the proportions too; the slopes go to `adata.varm["precision_slopes"]`.
+    moderate
+        Correct for the degrees of freedom and shrink across CpGs. False gives plain maximum likelihood, as
+        in the authors' scripts, which overstates phi when mixtures are few.
+    backend
+        "betareg" fits in R.
+    """
+    check_choice("backend", backend, Backend)
+    reference = load(reference)
+    betas, fractions = known_mixtures(reference, mixtures, truth)
+    design, types = mixture_design(fractions.to_numpy())
+    precision_design = design if extended else design[:, :1]
+    n_values = (~np.isnan(betas)).sum(axis=0)
+    if n_values.max() < (needed := design.shape[1] + precision_design.shape[1]):
+        raise InputError(
+            f"{n_values.max()} mixtures leave no degrees of freedom for {needed} coefficients (an intercept, "
+            f"{listed(fractions.columns[types], 20)} and the precision). Add mixtures, or state --precision."
+        )
+    regress = beta_regression.fit
+    if backend == "betareg":
+        from methylod.r.betareg import fit as regress
+
+    coefficients = regress(betas.T, design, precision_design).precision_coefficients
+    slopes, centre = np.nan_to_num(coefficients[:, 1:]), precision_design[:, 1:].mean(axis=0)
+    central = np.exp(coefficients[:, 0] + slopes @ centre)
+    if moderate:
+        central = beta_regression.moderated(central, n_values, needed - 1)
+    adata = reference.adata.copy()
+    adata.var["precision"] = np.nan_to_num(central, nan=np.nanmedian(central)) / np.exp(slopes @ centre)
+    adata.varm.pop("precision_slopes", None)
+    if extended:
+        adata.varm["precision_slopes"] = slopes @ np.eye(len(reference.cell_types))[types]
+    return Reference(adata)

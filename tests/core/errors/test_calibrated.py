@@ -1,0 +1,198 @@
+"""The calibrated model: its algebra against oracles, and its promises on real data."""
+
+import donors
+import judge
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from anndata import AnnData
+from hypothesis import given
+from hypothesis import strategies as st
+
+import methylod as ml
+from methylod.core.errors import donor_errors
+from methylod.core.errors.calibrated import Variance
+from methylod.core.errors.sandwich import Sandwich
+from methylod.core.estimators.hierarchy import Uncertainty, nested_fractions, nested_uncertainty
+
+seeds = st.integers(0, 2**32)
+
+
+def widths(adata, reference="blood-epic", **options):
+    result = ml.run(adata, reference, copy=True, **options)
+    return result.obsm["proportions_upper"] - result.obsm["proportions_lower"]
+
+
+@given(seeds, st.integers(2, 12), st.sampled_from([0, 0.3]))
+def test_sandwich_is_hc3(seed, k, missing):
+    rng = np.random.default_rng(seed)
+    means, sample = rng.random((80, k)), np.where(rng.random(80) < missing, np.nan, rng.random(80))
+    fit = sm.OLS(sample, means, missing="drop").fit(cov_type="HC3")
+    found = Sandwich(means, 0).covariance(sample[None], fit.params[None])[0]
+    np.testing.assert_allclose(found, fit.cov_params(), atol=1e-11)
+
+
+def test_held_out_errors_leave_the_array_out():
+    arrays, labels = np.random.default_rng(0).random((6, 50)), np.array([0, 0, 0, 1, 1, 2])
+
+    def means(rows):
+        return pd.DataFrame(arrays[rows]).groupby(labels[rows]).mean().to_numpy().T
+
+    found = donor_errors.held_out(means(np.arange(6)), arrays, labels)
+    for i in range(5):
+        expected = np.linalg.lstsq(means(np.delete(np.arange(6), i)), arrays[i])[0] - np.eye(3)[labels[i]]
+        np.testing.assert_allclose(found[i], expected, atol=1e-11)
+    assert np.isnan(found[5]).all()
+
+
+@given(seeds, st.sampled_from([0.0, 0.84, 2.3, 5.0]))
+def test_clearing_is_the_first_level_that_clears(seed, margin):
+    rng = np.random.default_rng(seed)
+    variance, threshold = Variance(*10 ** rng.uniform(-6, -1, (3, 40))), rng.uniform(0, 0.3, 40)
+    levels = np.linspace(0, 1, 5001)[:, None]
+    clears = levels - threshold >= margin * np.sqrt(variance.at(levels))
+    expected = np.where(clears.any(axis=0), levels[clears.argmax(axis=0), 0], 1)
+    np.testing.assert_allclose(variance.clearing(threshold, margin), expected, atol=3e-4)
+
+
+@given(seeds, st.integers(2, 19), st.integers(1, 4))
+def test_results_are_coherent_for_any_library(seed, k, per_type):
+    rng = np.random.default_rng(seed)
+    means, labels = rng.beta(0.4, 0.4, (k, 150)), np.repeat(np.arange(k), rng.integers(1, per_type + 1, k))
+    arrays = AnnData(rng.normal(means[labels], 0.03).clip(0, 1))
+    arrays.obs["cell_type"] = labels
+    adata = AnnData(
+        np.vstack([rng.normal(rng.dirichlet(np.full(k, 0.3), 3) @ means, 0.03).clip(0, 1), means[0]])
+    )
+    ml.run(adata, ml.Reference.from_arrays(arrays))
+    rows = ml.get.estimates(adata)
+    assert rows.eval("0 <= lower <= estimate <= upper <= 1 and lower < upper and 0 < lob <= lod <= 1").all()
+    assert rows["detected"].equals(rows["estimate"] > rows["lob"])
+    assert np.linalg.eigvalsh(ml.get.covariance(adata)).min() > -1e-12
+
+
+def test_noise_and_missing_cpgs_widen_every_interval():
+    clean = ml.datasets.example()
+    noisy, gappy = clean.copy(), clean.copy()
+    noisy.X = np.random.default_rng(0).normal(clean.X, 0.05).clip(0, 1)
+    gappy.X[:, ::2] = np.nan
+    assert (widths(noisy) > widths(clean)).all(axis=None)
+    assert (widths(gappy).mean() > 1.05 * widths(clean).mean()).all()
+
+
+def test_a_poor_method_gets_intervals_that_own_up_to_it():
+    def equal_shares(means, betas):
+        return np.full((len(betas), means.shape[1]), 1 / means.shape[1])
+
+    adata = ml.run(ml.datasets.example(), "blood-epic", method=equal_shares, copy=True)
+    assert ml.tl.evaluate(adata)["coverage"].iloc[-1] > 0.95
+
+
+def test_impure_donors_and_fewer_donors_raise_limits():
+    means, rng = ml.references.load("blood-epic").means, np.random.default_rng(0)
+
+    def lob(n, impurity):
+        shares = np.repeat(np.eye(6), n, axis=0)
+        shares[:n:2, :2] = 1 - impurity, impurity  # Every other Neu preparation holds NK cells.
+        arrays = AnnData(rng.normal(shares @ means.to_numpy().T, 0.01).clip(0, 1), var=means[[]])
+        arrays.obs["cell_type"] = means.columns.repeat(n)
+        return ml.tl.limits(ml.Reference.from_arrays(arrays)).set_index("cell_type")["lob"]
+
+    assert lob(8, 0.2)["NK"] > 1.5 * lob(8, 0)["NK"]
+    assert (lob(2, 0) > lob(8, 0)).all()
+
+
+def test_hierarchical_errors_match_monte_carlo():
+    rng = np.random.default_rng(0)
+
+    def estimates(truth, sd):
+        w = rng.normal(truth, sd, (20_000, len(truth)))
+        covariance = np.tile(sd**2 * np.eye(len(truth)), (len(w), 1, 1))
+        return w, Uncertainty(w - 1.96 * sd, w + 1.96 * sd, 0 * w + 1.645 * sd, 0 * w + 2.49 * sd, covariance)
+
+    (coarse, coarse_error), (fine, fine_error) = estimates([0.4, 0.6], 0.04), estimates([0.7, 0.3, 0], 0.03)
+    nested, error = (
+        nested_fractions(coarse, fine, 1),
+        nested_uncertainty(coarse, coarse_error, fine, fine_error, 1),
+    )
+    truth = np.array([0.4, 0.42, 0.18, 0])
+    np.testing.assert_allclose(error.covariance.mean(axis=0), np.cov(nested.T), atol=3e-5)
+    np.testing.assert_allclose(
+        ((error.lower <= truth) & (truth <= error.upper)).mean(axis=0)[:3], 0.955, atol=0.012
+    )
+    assert (nested > error.lob)[:, 3].mean() == pytest.approx(0.05, abs=0.006)
+
+
+def test_close_relatives_have_wider_limits(shared):
+    limits = ml.tl.limits("epidish-blood12-epic", precision=5000, donor_precision=150, n=500)
+    assert limits["model"].value_counts().to_dict() == {"calibrated": 12, "published": 12}
+    assert limits.eval("lob < lod < loq").all()
+    lob = limits.query("model == 'calibrated'").set_index("cell_type")["lob"]
+    assert lob[["CD4Tnv", "CD4Tmem"]].min() > 1.5 * lob[["Baso", "Eos", "Mono", "Bmem"]].max()
+
+
+def test_design_shows_merging_and_lost_cpgs(tmp_path):
+    reference = ml.references.load("blood-epic")
+    (tmp_path / "probes.csv").write_text(
+        "".join(f'{i},"{name}_BC21"\n' for i, name in enumerate(reference.probes[::3]))
+    )
+    table = ml.tl.design(
+        reference, merge={"T": ["CD4T", "CD8T"]}, probes=tmp_path / "probes.csv", composition={"NK": 0.001}
+    )
+    table = table.set_index(["scenario", "cell_type"]).sort_index()
+    assert table.loc["fewer_cpgs", "n_cpgs"].eq(200).all()
+    assert (table.loc["fewer_cpgs", "lod"] > table.loc["as_is", "lod"]).all()
+    assert table.loc[("merged", "T"), "abundance"] == pytest.approx(
+        table.loc["as_is"].loc[["CD4T", "CD8T"], "abundance"].sum()
+    )
+    assert table.loc[("merged", "T"), "lod"] < table.loc["as_is"].loc[["CD4T", "CD8T"], "lod"].sum()
+    assert table.loc["as_is"].loc[["Neu", "NK"], "verdict"].tolist() == ["quantifiable", "below_lod"]
+
+
+def test_evaluate_by_hand():
+    columns = ["sample", "cell_type", "estimate", "lower", "upper", "detected"]
+    rows = [
+        ["a", "NK", 0.1, 0.05, 0.15, True],
+        ["b", "NK", 0.3, 0.2, 0.4, True],
+        ["c", "NK", 0.0, 0.0, 0.1, False],
+    ]
+    truth = pd.DataFrame({"sample": ["c", "b", "a"], "nk": [0.05, 0.3, 0.0]})
+    found = ml.tl.evaluate(pd.DataFrame(rows, columns=columns), truth=truth).iloc[-1]
+    expected = {"n": 3, "rmse": np.sqrt(0.0125 / 3), "bias": 0.05 / 3, "covered": 2, "interval_score": 0.8}
+    expected |= {"absent": 1, "false_detections": 1, "present": 2, "power": 0.5}
+    assert found[list(expected)].to_dict() == pytest.approx(expected)
+    with pytest.raises(ml.InputError, match="Treg not among them"):
+        ml.tl.evaluate(pd.DataFrame(rows, columns=columns), truth=truth.assign(Treg=0.1))
+
+
+def test_laboratory_mixtures(shared):
+    (houseman, mixtures), salas = judge.laboratory_mixtures().values()
+    arrays = judge.scores(judge.product(), [(houseman, mixtures)])
+    assert (arrays["n"], arrays["absent"]) == (60, 36)
+    assert arrays["covered"] >= 55
+    assert arrays["false_detections"] <= 3
+    assert arrays["interval_score"] <= 0.111
+    means = judge.scores(judge.product(), [(judge.means_only(houseman), mixtures)])
+    assert means["covered"] >= 54
+    assert means["false_detections"] <= 4
+    assert means["interval_score"] < 0.158
+    epic = judge.scores(judge.product(), [salas], 0.04)
+    assert epic["covered"] >= 66
+    assert epic["true_detections"] >= 61
+
+
+@pytest.mark.parametrize("name", ["Houseman, 5 types", "Loyfer, 6 types", "Brain, 2 types"])
+@pytest.mark.parametrize("arrays", ["all", 5, 3, "none"])
+def test_held_out_donors(shared, name, arrays):
+    (panel,) = (panel for panel in donors.panels() if panel.name == name)
+    most = arrays if isinstance(arrays, int) else None
+    cases = donors.held_out_mixtures(panel, most=most, splits=200, each=5, seed=5)
+    found = judge.scores(
+        judge.product(), ((judge.means_only(r) if arrays == "none" else r, m) for r, m in cases)
+    )
+    assert found["coverage"] >= 0.9
+    assert found["false_detection_rate"] <= 0.08
+    if (panel.study, arrays) == ("Houseman", "all"):
+        assert found["coverage"] <= 0.99
+        assert found["power"] >= 0.95
