@@ -2,16 +2,17 @@
 
 import hashlib
 import logging
+import tempfile
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import TypeVar
 
 import numba
 import numpy as np
-from numba.core import caching
+from numba.core import event
 from numba.extending import is_jitted
 from numpy.typing import NDArray
 
@@ -19,39 +20,32 @@ from methylod.files import cache_folder
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
-Function = TypeVar("Function", bound=Callable[..., Any])
+Function = TypeVar("Function", bound=Callable[..., object])
 
 _choosing_folder = threading.Lock()
 
 
-@cache
-def _announce(outlook: str) -> None:
-    logging.getLogger("methylod").info("Compiling numerical kernels for this machine; %s.", outlook)
+class _Announcer(event.Listener):
+    """Says once why the first run is slow."""
+
+    is_said = False
+
+    def on_start(self, compilation: event.Event) -> None:
+        compiled = compilation.data["dispatcher"]
+        if not self.is_said and compiled.py_func.__module__.startswith("methylod."):
+            self.is_said = True
+            uncached = "no cache is writable, so every run does. Set METHYLOD_CACHE to a writable folder"
+            outlook = "later runs reuse them" if compiled.stats.cache_path else uncached
+            logging.getLogger("methylod").info("Compiling numerical kernels for this machine; %s.", outlook)
+
+    def on_end(self, compilation: event.Event) -> None:
+        pass
 
 
-class _Cache(caching.FunctionCache):
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        try:
-            compiled = super().load_overload(sig, target_context)
-        except Exception:  # A damaged cache only costs one compilation.
-            compiled = None
-            with suppress(OSError):
-                self.flush()
-        if compiled is None:
-            _announce("later runs reuse them")
-        return compiled
-
-    def save_overload(self, sig: Any, data: Any) -> None:
-        with suppress(Exception):  # So does a full disk.
-            super().save_overload(sig, data)
+event.register("numba:compile", _Announcer())
 
 
-class _NoCache(caching.NullCache):
-    def load_overload(self, sig: Any, target_context: Any) -> None:
-        _announce("no cache is writable, so every run does. Set METHYLOD_CACHE to a writable folder")
-
-
-def _source_files(function: Any) -> set[str]:
+def _source_files(function: Callable[..., object]) -> set[str]:
     """The file of a function, and those of all kernels that it could call."""
     own = function.__code__.co_filename
     callees = [value.py_func for value in function.__globals__.values() if is_jitted(value)]
@@ -59,25 +53,31 @@ def _source_files(function: Any) -> set[str]:
 
 
 @cache
-def _digest(paths: frozenset[str]) -> str:
-    return hashlib.sha256(b"".join(Path(path).read_bytes() for path in sorted(paths))).hexdigest()[:16]
+def _folder(sources: frozenset[str]) -> str:
+    """numba's cache ignores changes to callees in other files, so the folder's name covers them."""
+    digest = hashlib.sha256(b"".join(Path(path).read_bytes() for path in sorted(sources))).hexdigest()
+    folder = cache_folder() / "kernels" / digest[:16]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=folder) as probe:
+            probe.write(b"numba would stop the run on a full disk.")
+        for path in folder.glob("*/*.nb[ic]"):
+            if not path.read_bytes().endswith(b"."):  # A pickle that a power cut left unfinished.
+                path.unlink(missing_ok=True)
+    except OSError:
+        return ""  # numba then tries its usual places.
+    return str(folder)
 
 
 def kernel(function: Function) -> Function:
-    """Compile on first call: serial, without the GIL, with vectorised sums and with NaN intact.
-
-    numba's cache ignores changes to callees in other files, so the folder's name covers them.
-    """
-    compiled = numba.njit(
-        nogil=True, error_model="numpy", fastmath={"reassoc", "contract"}, no_cfunc_wrapper=True
-    )(function)
+    """Compile on first call: serial, without the GIL, with vectorised sums and with NaN intact."""
+    jit = numba.njit(nogil=True, error_model="numpy", fastmath={"reassoc", "contract"}, no_cfunc_wrapper=True)
+    compiled = jit(function)
     if is_jitted(compiled):  # NUMBA_DISABLE_JIT gives the plain function back.
-        folder = cache_folder() / "kernels" / _digest(frozenset({__file__, *_source_files(function)}))
-        compiled._cache = _NoCache()
-        with _choosing_folder, suppress(RuntimeError):  # Raised if there is nowhere to write.
-            usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
-            try:
-                compiled._cache = _Cache(function)
-            finally:
-                numba.config.CACHE_DIR = usual
-    return cast(Function, compiled)
+        with _choosing_folder:
+            usual = numba.config.CACHE_DIR
+            numba.config.CACHE_DIR = _folder(frozenset({__file__, *_source_files(function)}))
+            with suppress(RuntimeError):  # Raised if there is nowhere to write.
+                compiled.enable_caching()
+            numba.config.CACHE_DIR = usual
+    return compiled
