@@ -15,6 +15,8 @@ from methylod.io.binary.r_objects import read_objects
 from methylod.options import check_choice
 from methylod.references._catalogue import entries, fetch
 
+__all__ = ["example", "houseman2012", "liu2013", "salas2018_mixtures", "salas2018_reference"]
+
 HousemanPart = Literal["purified", "mixtures", "cohort", "whole-blood"]
 
 

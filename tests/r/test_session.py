@@ -18,8 +18,8 @@ from scipy.special import expit
 
 import methylod as ml
 from methylod.core.errors import beta_regression
-from methylod.r import betareg, session
-from methylod.r.session import call, call_for_object
+from methylod.r_runtime import betareg, session
+from methylod.r_runtime.session import call, call_for_object
 
 in_r = pytest.mark.r
 

@@ -3,7 +3,7 @@
 import pytest
 
 import methylod as ml
-from methylod.r.session import require
+from methylod.r_runtime.session import require
 
 
 def needs(*packages):

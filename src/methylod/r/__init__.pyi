@@ -1,10 +1,10 @@
+from ._from_summarized_experiment import from_summarized_experiment as from_summarized_experiment
 from ._parity.table import parity as parity
-from .experiments import from_summarized_experiment as from_summarized_experiment
+from .errors import RError as RError
+from .errors import RMissingError as RMissingError
 from .experiments import to_summarized_experiment as to_summarized_experiment
 from .experiments import write_rds as write_rds
 from .flowsorted import import_reference as import_reference
 from .flowsorted import mixtures_of as mixtures_of
 from .flowsorted import normalize_with_reference as normalize_with_reference
 from .minfi import from_minfi as from_minfi
-from .session import RError as RError
-from .session import RMissingError as RMissingError

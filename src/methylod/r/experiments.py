@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,14 +13,24 @@ from methylod.datamodel.matrix_columns import take_columns
 from methylod.datamodel.probes import match, matrix_of
 from methylod.errors import InputError, listed, unknown
 from methylod.files import PathLike, atomic
-from methylod.r.session import call, call_for_object, is_r_object, read_table, require, wrapped
+from methylod.r_runtime.session import (
+    RObject,
+    call,
+    call_for_object,
+    is_r_object,
+    read_table,
+    require,
+    wrapped,
+)
+
+Parts: TypeAlias = dict[str, pd.DataFrame | np.ndarray]
 
 BETA = "Beta"
 # R's tables print and convert badly with a column of three dimensions, so those go flat.
 _SHAPES = "methylod_shapes"
 
 
-def _nested(parts: Mapping[str, Any], table: pd.DataFrame, slot: str) -> dict[str, Any]:
+def _nested(parts: Parts, table: pd.DataFrame, slot: str) -> Parts:
     if shared := [name for name in parts if name in table]:
         raise InputError(
             f"{slot} and {slot}m both have {listed(shared)}, and R has one table for both. Rename one."
@@ -31,11 +41,11 @@ def _nested(parts: Mapping[str, Any], table: pd.DataFrame, slot: str) -> dict[st
     return {name: part if isinstance(part, pd.DataFrame) else _flat(part) for name, part in parts.items()}
 
 
-def _flat(part: Any) -> np.ndarray:
+def _flat(part: np.ndarray) -> np.ndarray:
     return np.asarray(part.toarray() if hasattr(part, "toarray") else part).reshape(part.shape[0], -1)
 
 
-def to_summarized_experiment(adata: AnnData, *, layer: str | None = None) -> Any:
+def to_summarized_experiment(adata: AnnData, *, layer: str | None = None) -> RObject:
     """A SummarizedExperiment with CpGs in rows, as an rpy2 object.
 
     X, or `layer`, becomes the assay "Beta", and the other layers further assays. `obs` and `obsm` go to
@@ -65,7 +75,7 @@ def write_rds(adata: AnnData, path: PathLike, *, layer: str | None = None) -> No
         call("save_object", experiment, scratch)
 
 
-def opened(source: Any) -> Any:
+def opened(source: RObject) -> RObject:
     """The experiment in an .rds file, or the one given."""
     if isinstance(source, str | os.PathLike):
         if not Path(source).is_file():
@@ -78,7 +88,7 @@ def opened(source: Any) -> Any:
     return source
 
 
-def at_probes(experiment: Any, probes: Iterable[str] | None) -> Any:
+def at_probes(experiment: RObject, probes: Iterable[str] | None) -> RObject:
     """Only the rows that measure `probes`, with their replicates."""
     if probes is None:
         return experiment
@@ -88,7 +98,7 @@ def at_probes(experiment: Any, probes: Iterable[str] | None) -> Any:
     return call_for_object("take_rows", experiment, rows + 1)
 
 
-def _table(table: Any, slot: str, shapes: Mapping[str, Any]) -> tuple[pd.DataFrame, dict[str, Any]]:
+def _table(table: RObject, slot: str, shapes: Mapping[str, np.ndarray]) -> tuple[pd.DataFrame, Parts]:
     frame, nested = read_table(table)
     frame.index = frame.index.astype(str)
     for name, part in nested.items():
@@ -99,20 +109,7 @@ def _table(table: Any, slot: str, shapes: Mapping[str, Any]) -> tuple[pd.DataFra
     return frame, nested
 
 
-def from_summarized_experiment(
-    source: Any, *, layer: str | None = None, probes: Iterable[str] | None = None
-) -> AnnData:
-    """The reverse of `to_summarized_experiment`, from an rpy2 object or an .rds file.
-
-    X is the assay that `layer` names; by default "Beta", or else the first. minfi's classes give their
-    betas, as in `from_minfi`. With `probes`, only those CpGs are copied.
-    """
-    experiment = opened(source)
-    if layer is None and call("is_minfi", experiment):
-        from methylod.r.minfi import from_minfi
-
-        return from_minfi(experiment, probes=probes)
-    experiment = at_probes(experiment, probes)
+def as_anndata(experiment: RObject, layer: str | None = None) -> AnnData:
     names = list(call("assay_names", experiment))
     if not names or (layer is not None and layer not in names):
         raise unknown("assay", layer or BETA, names)

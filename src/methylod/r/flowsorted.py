@@ -5,7 +5,6 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 from anndata import AnnData
@@ -16,7 +15,7 @@ from methylod.errors import InputError, listed, unknown
 from methylod.io import read_truth
 from methylod.options import check_choice
 from methylod.r.minfi import Normalization, betas_of, mask_undetected, raw_arrays_in
-from methylod.r.session import RMissingError, call, call_for_object, read_table, require
+from methylod.r_runtime.session import RMissingError, RObject, call, call_for_object, read_table, require
 from methylod.references._load import ReferenceLike
 from methylod.tl._fit_precision import fit_precision
 
@@ -50,14 +49,14 @@ def library_probes(package: str, library: ReferenceLike | None) -> pd.Index | No
     return None if library is None else references.load(library).probes
 
 
-def sorted_arrays(package: str) -> Any:
+def sorted_arrays(package: str) -> RObject:
     """A package's RGChannelSet."""
     _installed(package)
     require("minfi")
     return raw_arrays_in(call_for_object("sorted_arrays", package))
 
 
-def chosen_types(arrays: Any, cell_types: Sequence[str] | None) -> list[str]:
+def chosen_types(arrays: RObject, cell_types: Sequence[str] | None) -> list[str]:
     """The types asked for, or else all that are sorted cells and not part of another."""
     obs = read_table(call_for_object("sample_table", arrays))[0]
     if _LABEL not in obs:
@@ -92,7 +91,12 @@ def _add_mixtures(reference: Reference, everything: AnnData) -> Reference:
 
 
 def _reference_of(
-    processed: Any, types: list[str], probes: pd.Index | None, name: str, preprocessing: str, citation: str
+    processed: RObject,
+    types: list[str],
+    probes: pd.Index | None,
+    name: str,
+    preprocessing: str,
+    citation: str,
 ) -> Reference:
     everything = betas_of(processed, probes)
     purified = everything[everything.obs[_LABEL].isin(types).to_numpy()]
@@ -137,7 +141,7 @@ def import_reference(
 
 
 def normalize_with_reference(
-    source: Any,
+    source: RObject,
     package: str,
     *,
     library: ReferenceLike | None = None,

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -15,13 +15,13 @@ from methylod.errors import InputError, listed
 from methylod.io.idat.folders import find_pairs, holds_idats
 from methylod.io.idat.preprocess import FAILED_ARRAY
 from methylod.options import DETECTION_P, check_choice
-from methylod.r.experiments import at_probes, from_summarized_experiment, opened
-from methylod.r.session import call, call_for_object, require
+from methylod.r.experiments import as_anndata, at_probes, opened
+from methylod.r_runtime.session import RObject, call, call_for_object, require
 
 Normalization = Literal["noob", "quantile", "raw"]
 
 
-def arrays_in(source: Any) -> Any:
+def arrays_in(source: RObject) -> RObject:
     """One of minfi's objects, from itself, an .rds file, or IDATs."""
     require("minfi")
     if isinstance(source, str | os.PathLike) and holds_idats(source):
@@ -36,20 +36,20 @@ def arrays_in(source: Any) -> Any:
     return arrays
 
 
-def raw_arrays_in(source: Any) -> Any:
+def raw_arrays_in(source: RObject) -> RObject:
     arrays = arrays_in(source)
     if not call("is_raw", arrays):
         raise InputError("These arrays are already preprocessed. Give an RGChannelSet or IDAT files.")
     return arrays
 
 
-def betas_of(processed: Any, probes: Iterable[str] | None) -> AnnData:
-    adata = from_summarized_experiment(call_for_object("beta_experiment", at_probes(processed, probes)))
+def betas_of(processed: RObject, probes: Iterable[str] | None) -> AnnData:
+    adata = as_anndata(call_for_object("beta_experiment", at_probes(processed, probes)))
     adata.uns["platform"] = call("platform_of", processed).upper().replace("V2", "v2")
     return adata
 
 
-def mask_undetected(adata: AnnData, raw: Any) -> None:
+def mask_undetected(adata: AnnData, raw: RObject) -> None:
     """The rules of `ml.io.read` for failed probes and arrays, on minfi's detection p-values."""
     found = call("detection", raw, adata.var_names, DETECTION_P)
     failed = found["share"] > MOST_UNDETECTED
@@ -60,7 +60,7 @@ def mask_undetected(adata: AnnData, raw: Any) -> None:
 
 
 def from_minfi(
-    source: Any,
+    source: RObject,
     *,
     preprocessing: Normalization = "noob",
     probes: Iterable[str] | None = None,

@@ -153,8 +153,11 @@ def optimize(
         found["trace"].insert(0, "round", np.arange(1, len(trace) + 1))
     log.info(
         "Kept %d of %d CpGs. RMSE on held-out mixtures: %.4f, against %.4f with all the candidates.",
-        len(library), len(candidates), found["held_out_rmse"], found["candidates_rmse"],
-    )  # fmt: skip
+        len(library),
+        len(candidates),
+        found["held_out_rmse"],
+        found["candidates_rmse"],
+    )
     adata = start.adata[:, candidates[library]].copy()
     adata.uns = {
         "reference": start.about | {"name": name or f"{start.name}-optimized"},

@@ -62,7 +62,7 @@ def fit_precision(
         )
     regress = beta_regression.fit
     if backend == "betareg":
-        from methylod.r.betareg import fit as regress
+        from methylod.r_runtime.betareg import fit as regress
 
     coefficients = regress(betas.T, design, precision_design).precision_coefficients
     slopes, centre = np.nan_to_num(coefficients[:, 1:]), precision_design[:, 1:].mean(axis=0)

@@ -1,11 +1,13 @@
 """Each comparison: this package's answer and R's to the same question."""
 
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from numpy.typing import ArrayLike
 
 from methylod import get, references, tl
 from methylod.core.errors import beta_moments, beta_regression
@@ -15,11 +17,11 @@ from methylod.errors import InputError
 from methylod.io.idat import read_idats
 from methylod.io.idat.folders import find_pairs
 from methylod.options import ALPHA, BETA, CONCENTRATION, Selection
-from methylod.r import betareg
 from methylod.r._parity.inputs import Case, spread
 from methylod.r.flowsorted import CORD_LIBRARY, chosen_types, normalize_with_reference, sorted_arrays
 from methylod.r.minfi import from_minfi, raw_arrays_in
-from methylod.r.session import RMissingError, call
+from methylod.r_runtime import betareg
+from methylod.r_runtime.session import RMissingError, call
 from methylod.references.known_mixtures import known_mixtures
 from methylod.tl._fit_precision import mixture_design
 from methylod.tl._run import run
@@ -34,9 +36,9 @@ _CONSTRAINTS = ("at-most-one", "one", "none")
 class Pair(NamedTuple):
     """Differences are measured in units of `scale`."""
 
-    ours: Any
-    theirs: Any
-    scale: Any = 1.0
+    ours: ArrayLike
+    theirs: ArrayLike
+    scale: ArrayLike = 1.0
     note: str = ""
 
 
@@ -94,7 +96,7 @@ def moments(case: Case) -> Pair:
 
 
 @lru_cache(maxsize=2)
-def _regressions(case: Case, extended: bool) -> tuple[Any, Any, str]:
+def _regressions(case: Case, extended: bool) -> tuple[beta_regression.BetaFit, beta_regression.BetaFit, str]:
     # With few mixtures the extended likelihood has several maxima or none, so it gets many simulated ones.
     reference, mixtures, truth, note = case.reference, case.mixtures, case.truth, ""
     if extended or mixtures is None:
@@ -181,7 +183,7 @@ def flowsorted_projection(case: Case) -> Pair:
     )
 
 
-def _markers(case: Case, rules: dict[Selection, str], *original: Any) -> Pair:
+def _markers(case: Case, rules: dict[Selection, str], function: str, *script: Path) -> Pair:
     """Whether each CpG is chosen, under each of our `select` rules and R's of the same meaning."""
     purified = case.purified
     complete = purified.subset(purified.probes[~np.isnan(purified.arrays).any(axis=0)])
@@ -190,7 +192,7 @@ def _markers(case: Case, rules: dict[Selection, str], *original: Any) -> Pair:
         ours.append(
             complete.probes.isin(references.build(complete.adata, select=select, size=_MARKERS).probes)
         )
-        rows = call(*original, complete.arrays, complete.labels, _MARKERS, rule)
+        rows = call(function, *script, complete.arrays, complete.labels, _MARKERS, rule)
         theirs.append(np.isin(np.arange(len(complete.probes)) + 1, rows))
     return Pair(ours, theirs, note=case.donors_note)
 
@@ -199,7 +201,7 @@ def minfi_markers(case: Case) -> Pair:
     return _markers(case, {"both": "both", "any": "any"}, "minfi_markers")
 
 
-def _script(case: Case) -> Any:
+def _script(case: Case) -> Path:
     return case.given("script", "--lod-code")
 
 
@@ -216,9 +218,9 @@ def authors_projection(case: Case) -> Pair:
     )
 
 
-def _first_array(case: Case) -> Any:
+def _first_array(case: Case) -> Path:
     first = find_pairs(case.given("idats", "--idats"))[0]
-    return first.green or first.red
+    return next(path for path in (first.green, first.red) if path)
 
 
 def noob(case: Case) -> Pair:

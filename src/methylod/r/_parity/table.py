@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ from methylod.io.sheets.sample_sheets import Table
 from methylod.options import SEED
 from methylod.r._parity import checks
 from methylod.r._parity.inputs import Case, authors_script, usable
-from methylod.r.session import require
+from methylod.r_runtime.session import require
 from methylod.references._load import ReferenceLike
 from methylod.references.known_mixtures import known_mixtures, refuse_lone_truth
 from methylod.tl._deconvolve import reference_for
@@ -104,7 +104,7 @@ def largest_difference(pair: checks.Pair) -> tuple[float, int]:
     return float((np.abs(ours - theirs) / pair.scale)[present].max()), int(present.sum())
 
 
-def _row(check: Check, case: Case) -> dict[str, Any]:
+def _row(check: Check, case: Case) -> dict[str, object]:
     row = {"check": check.name, "status": NOT_RUN, "difference": np.nan, "tolerance": check.tolerance}
     row |= {"unit": check.unit, "n": 0, "against": check.against, "version": ""}
     try:

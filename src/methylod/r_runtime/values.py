@@ -7,12 +7,16 @@ they treat missing values differently from one release to the next.
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from types import ModuleType
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from methylod.errors import InputError
+
+RObject: TypeAlias = Any  # rpy2 is optional, and its classes have no annotations.
 
 _LARGEST_INTEGER = 2**31 - 1
 _MODES = {"boolean": "logical", "integer": "integer", "floating": "double", "mixed-integer-float": "double"}
@@ -22,21 +26,21 @@ _MODES = {"boolean": "logical", "integer": "integer", "floating": "double", "mix
 class Converter:
     """`api` is `rpy2.rinterface`, and `bridge` the R environment that holds the functions of `r_bridge`."""
 
-    api: Any
-    bridge: Any
+    api: ModuleType
+    bridge: RObject
 
-    def _doubles(self, values: Any) -> Any:
+    def _doubles(self, values: ArrayLike) -> RObject:
         flat = np.asarray(values, dtype=np.float64).ravel(order="F")
         vector = self.api.FloatSexpVector
         return vector.from_memoryview(flat.data) if flat.size else vector([])
 
-    def _numbers(self, values: np.ndarray, mode: str) -> Any:
+    def _numbers(self, values: np.ndarray, mode: str) -> RObject:
         if mode == "integer" and (np.abs(values) > _LARGEST_INTEGER).any():
             mode = "double"
         shape = self._doubles(values.shape if values.ndim > 1 else [])
         return self.bridge["make_numbers"](self._doubles(values), mode, shape)
 
-    def _texts(self, values: Iterable[object]) -> Any:
+    def _texts(self, values: Iterable[object]) -> RObject:
         column = pd.Series(list(values), dtype=object)
         joined = "\0".join([*map(str, column), "", ""]).encode(errors="surrogateescape")
         if joined.count(0) != len(column) + 1:
@@ -44,7 +48,7 @@ class Converter:
         data = self.api.ByteSexpVector.from_memoryview(memoryview(joined))
         return self.bridge["make_texts"](data, self._doubles(column.isna()))
 
-    def _column(self, column: pd.Series) -> Any:
+    def _column(self, column: pd.Series) -> RObject:
         if column.dtype == "category":
             codes, levels = self._doubles(column.cat.codes), self._texts(column.cat.categories)
             return self.bridge["make_factor"](codes, levels, bool(column.cat.ordered))
@@ -55,11 +59,11 @@ class Converter:
             return self._numbers(column.to_numpy(dtype=np.float64, na_value=np.nan), mode)
         return self._texts(column.to_numpy(dtype=object))
 
-    def named_list(self, names: Iterable[object], values: Iterable[Any]) -> Any:
+    def named_list(self, names: Iterable[object], values: Iterable[object]) -> RObject:
         items = self.api.ListSexpVector([self.to_r(value) for value in values])
         return self.api.baseenv["names<-"](items, self._texts(names))
 
-    def to_r(self, value: Any) -> Any:
+    def to_r(self, value: Any) -> RObject:
         if value is None or isinstance(value, self.api.Sexp):
             return self.api.NULL if value is None else value
         if isinstance(value, pd.DataFrame):
@@ -78,20 +82,22 @@ class Converter:
         needs_shape = len(column) == 1 or np.ndim(value) > 1
         return self.api.baseenv["dim<-"](column, self._doubles(np.shape(value))) if needs_shape else column
 
-    def _read_doubles(self, vector: Any) -> np.ndarray:
+    def _read_doubles(self, vector: RObject) -> np.ndarray:
         doubles = self.api.baseenv["as.double"](vector)
         values = np.array(doubles.memoryview()) if len(doubles) else np.empty(0)
         values[np.isnan(values)] = np.nan  # R's NA is a signalling NaN, which numpy warns about.
         return values
 
-    def _read_texts(self, vector: Any) -> np.ndarray:
+    def _read_texts(self, vector: RObject) -> np.ndarray:
         data = self.bridge["text_bytes"](vector)
         joined = np.array(data.memoryview() if len(data) else [], dtype=np.uint8).tobytes()
         texts = np.array(joined.decode(errors="replace").split("\0")[:-1], dtype=object)
         texts[self._read_doubles(self.api.baseenv["is.na"](vector)) == 1] = None
         return texts
 
-    def _read_vector(self, vector: Any, kind: str) -> Any:
+    def _read_vector(
+        self, vector: RObject, kind: str
+    ) -> np.ndarray | pd.Index | pd.api.extensions.ExtensionArray:
         base = self.api.baseenv
         if kind == "factor":
             codes = np.nan_to_num(self._read_doubles(vector)).astype(int) - 1
@@ -111,7 +117,7 @@ class Converter:
                 return pd.array(values, dtype="boolean" if kind == "logical" else "Int64")
         return values.reshape(shape, order="F") if len(shape) else values
 
-    def table_from_r(self, table: Any) -> tuple[pd.DataFrame, dict[str, Any]]:
+    def table_from_r(self, table: RObject) -> tuple[pd.DataFrame, dict[str, pd.DataFrame | np.ndarray]]:
         """A table's plain columns, and apart from them those that hold a table or a matrix."""
         columns, names, rows, height = self.bridge["frame_parts"](table)
         index = (
@@ -129,7 +135,7 @@ class Converter:
                 (nested if values.ndim > 1 else plain)[name] = values
         return pd.DataFrame(plain, index=index), nested
 
-    def from_r(self, value: Any) -> Any:
+    def from_r(self, value: RObject) -> Any:
         """Vectors of one become scalars, and named lists dicts. What Python has no form for stays in R."""
         kind, base = self.bridge["kind_of"](value)[0], self.api.baseenv
         if kind in ("null", "other"):

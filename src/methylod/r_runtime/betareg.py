@@ -4,7 +4,7 @@ import numpy as np
 
 from methylod.core.errors.beta_regression import EDGE, BetaFit
 from methylod.core.jit import Floats
-from methylod.r.session import call, require
+from methylod.r_runtime.session import call, require
 
 
 def fit(betas: Floats, design: Floats, precision_design: Floats) -> BetaFit:

@@ -7,9 +7,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from methylod.errors import InputError
 from methylod.files import shipped
-from methylod.r.values import Converter
+from methylod.r_runtime.values import Converter, RObject
 
 log = logging.getLogger("methylod")
 
@@ -59,7 +62,7 @@ def _started() -> Converter:
     return Converter(rinterface, bridge)
 
 
-def call_for_object(function: str, *arguments: Any, **named: Any) -> Any:
+def call_for_object(function: str, *arguments: object, **named: object) -> RObject:
     """The result of a function of the bridge, left in R."""
     r = _started()
     given = r.named_list([""] * len(arguments) + list(named), [*arguments, *named.values()])
@@ -71,7 +74,7 @@ def call_for_object(function: str, *arguments: Any, **named: Any) -> Any:
     return outcome[1]
 
 
-def call(function: str, *arguments: Any, **named: Any) -> Any:
+def call(function: str, *arguments: object, **named: object) -> Any:
     """The result of a function of the bridge, as Python values."""
     return _started().from_r(call_for_object(function, *arguments, **named))
 
@@ -91,7 +94,7 @@ def require(package: str) -> str:
     raise RMissingError(f"The R package {package} is not installed. {remedy}")
 
 
-def read_table(table: Any) -> tuple[Any, dict[str, Any]]:
+def read_table(table: RObject) -> tuple[pd.DataFrame, dict[str, pd.DataFrame | np.ndarray]]:
     """An R table's plain columns as a DataFrame, and its nested tables and matrices by name."""
     return _started().table_from_r(table)
 
@@ -100,7 +103,7 @@ def is_r_object(value: object) -> bool:
     return isinstance(value, _started().api.Sexp)
 
 
-def wrapped(s4_object: Any) -> Any:
+def wrapped(s4_object: RObject) -> RObject:
     """In the class that users of rpy2 expect."""
     from rpy2.robjects.methods import RS4
 

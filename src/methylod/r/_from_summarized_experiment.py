@@ -1,0 +1,23 @@
+"""Any SummarizedExperiment as AnnData, minfi's included."""
+
+from collections.abc import Iterable
+
+from anndata import AnnData
+
+from methylod.r.experiments import as_anndata, at_probes, opened
+from methylod.r.minfi import from_minfi
+from methylod.r_runtime.session import RObject, call
+
+
+def from_summarized_experiment(
+    source: RObject, *, layer: str | None = None, probes: Iterable[str] | None = None
+) -> AnnData:
+    """The reverse of `to_summarized_experiment`, from an rpy2 object or an .rds file.
+
+    X is the assay that `layer` names; by default "Beta", or else the first. minfi's classes give their
+    betas, as in `from_minfi`. With `probes`, only those CpGs are copied.
+    """
+    experiment = opened(source)
+    if layer is None and call("is_minfi", experiment):
+        return from_minfi(experiment, probes=probes)
+    return as_anndata(at_probes(experiment, probes), layer)
