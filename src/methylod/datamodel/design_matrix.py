@@ -1,4 +1,4 @@
-"""A design matrix from columns of `obs`: an intercept, the variable of interest, then covariates."""
+"""Design matrices, from columns of `obs` or from known proportions."""
 
 import logging
 import re
@@ -65,10 +65,22 @@ def _term(values: pd.Series, categorical: Sequence[str]) -> pd.Categorical | np.
     return found - found.mean()
 
 
-def _columns(term: pd.Categorical | np.ndarray) -> np.ndarray:
-    if isinstance(term, np.ndarray):
-        return term[:, None]
-    return term.codes[:, None] == np.arange(1, len(term.categories))
+def columns_of(term: pd.Series | pd.Categorical | np.ndarray) -> np.ndarray:
+    """Numbers as one column, and anything else as an indicator of each group but the first."""
+    if term.dtype.kind in "fiu":
+        return np.asarray(term, dtype=np.float64)[:, None]
+    groups = pd.Categorical(term).remove_unused_categories()
+    return (groups.codes[:, None] == np.arange(1, len(groups.categories))).astype(np.float64)
+
+
+def mixture_design(fractions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """An intercept and at most K - 1 true proportions, without aliased ones; and which types those are."""
+    full = np.column_stack([np.ones(len(fractions)), fractions])
+    kept = np.arange(full.shape[1])
+    while aliased := Regression(full[:, kept]).collinear():
+        kept = np.delete(kept, aliased[0])
+    kept = kept[: min(fractions.shape)]
+    return full[:, kept], kept[1:] - 1
 
 
 def design_of(table: pd.DataFrame, categorical: Sequence[str], baseline: object | None) -> Design:
@@ -92,7 +104,7 @@ def design_of(table: pd.DataFrame, categorical: Sequence[str], baseline: object 
             f"'{widths.idxmax()}'; {n:,} samples allow {min(n - 1, MOST_VALUES // n):,}. Drop a covariate, "
             "or merge its groups."
         )
-    regression = Regression(np.column_stack([np.ones(n), *map(_columns, terms.values())]))
+    regression = Regression(np.column_stack([np.ones(n), *map(columns_of, terms.values())]))
     if collinear := regression.collinear():
         owners = [None, *widths.index.repeat(widths)]
         culprit, *others = dict.fromkeys(owners[at] for at in collinear if at)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from methylod.core.libraries import diagnostics
+from methylod.datamodel.design_matrix import columns_of
 from methylod.datamodel.probes import match
 from methylod.datamodel.reference import Reference
 from methylod.datamodel.samples import coverage
@@ -76,23 +77,15 @@ def _purity(reference: Reference, arrays: np.ndarray) -> pd.DataFrame:
     )
 
 
-def _design(column: pd.Series) -> np.ndarray | None:
-    """Numbers as they are and anything else as groups; None for a constant or an identifier."""
-    if column.dtype.kind in "fiu":
-        return (
-            column.to_numpy(dtype=np.float64)[:, None] if column.nunique() > 1 and len(column) > 2 else None
-        )
-    return pd.get_dummies(column).to_numpy(dtype=np.float64) if 1 < column.nunique() < len(column) else None
-
-
 def _components(obs: pd.DataFrame, arrays: np.ndarray) -> pd.DataFrame:
     rows, known = [], obs.notna() & ~obs.isin([np.inf, -np.inf])
-    designs = {name: _design(column[known[name]]) for name, column in obs.items()}
+    usable = {name: column[known[name]] for name, column in obs.items()}
+    designs = {name: columns_of(values) for name, values in usable.items() if values.nunique() > 1}
     for number, (scores, share) in enumerate(
         zip(*diagnostics.principal_components(arrays, COMPONENTS), strict=True), 1
     ):
         for name, design in designs.items():
-            if design is not None:
+            if design.shape[1] + 1 < len(design):  # An identifier would explain everything.
                 rows.append(
                     (f"PC{number}", share, name, *diagnostics.association(scores[known[name]], design))
                 )

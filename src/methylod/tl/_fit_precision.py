@@ -6,6 +6,7 @@ import numpy as np
 from anndata import AnnData
 
 from methylod.core.errors import beta_regression
+from methylod.datamodel.design_matrix import mixture_design
 from methylod.datamodel.reference import Reference
 from methylod.errors import InputError, listed
 from methylod.io.sheets.sample_sheets import Table
@@ -14,13 +15,6 @@ from methylod.references._load import ReferenceLike, load
 from methylod.references.known_mixtures import known_mixtures
 
 log = logging.getLogger("methylod")
-
-
-def mixture_design(fractions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """An intercept and at most K - 1 true proportions, without aliased ones; and which types those are."""
-    full = np.column_stack([np.ones(len(fractions)), fractions])
-    kept = beta_regression.independent_columns(full)[: fractions.shape[1]]
-    return full[:, kept], kept[1:] - 1
 
 
 def fit_precision(

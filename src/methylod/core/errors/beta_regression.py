@@ -33,15 +33,6 @@ def trigamma(x: Floats) -> Floats:
     return total + u * (1 + u / 2 + s * (1 / 6 - s * (1 / 30 - s * (1 / 42 - s * (1 / 30 - s * 5 / 66)))))
 
 
-def independent_columns(design: Floats) -> Integers:
-    """The columns that are not aliased with earlier ones."""
-    kept: list[int] = []
-    for column in range(design.shape[1]):
-        if np.linalg.matrix_rank(design[:, [*kept, column]], tol=1e-7) > len(kept):
-            kept.append(column)
-    return np.array(kept, dtype=np.int64)
-
-
 def _weighted_products(weights: Floats, left: Floats, right: Floats) -> Floats:
     """left' diag(w) right for each row w of `weights`."""
     products = (left[:, :, None] * right[:, None, :]).reshape(len(left), -1)

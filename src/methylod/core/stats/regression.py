@@ -7,7 +7,7 @@ from scipy.special import stdtr, stdtrit
 
 from methylod.core.jit import Floats
 
-_NEGLIGIBLE = 1e-8
+_NEGLIGIBLE = 1e-7
 
 
 class Effect(NamedTuple):

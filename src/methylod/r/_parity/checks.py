@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from methylod import get, references, tl
 from methylod.core.errors import beta_moments, beta_regression
 from methylod.core.errors.bootstrap import pick_donors
+from methylod.datamodel.design_matrix import mixture_design
 from methylod.datamodel.reference import Reference
 from methylod.errors import InputError
 from methylod.io.idat import read_idats
@@ -23,7 +24,6 @@ from methylod.r.minfi import from_minfi, raw_arrays_in
 from methylod.r_runtime import betareg
 from methylod.r_runtime.session import RMissingError, call
 from methylod.references.known_mixtures import known_mixtures
-from methylod.tl._fit_precision import mixture_design
 from methylod.tl._run import run
 from methylod.tl._simulate import USUAL_PRECISION
 
