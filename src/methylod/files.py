@@ -1,5 +1,6 @@
 """Where methylod keeps files, and how it writes them without losing anything."""
 
+import hashlib
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -17,6 +18,11 @@ def cache_folder() -> Path:
     from platformdirs import user_cache_path
 
     return Path(os.environ.get("METHYLOD_CACHE") or user_cache_path("methylod"))
+
+
+def cache_entry(kind: str, described: PathLike) -> Path:
+    """The place in the cache for what belongs to a path."""
+    return cache_folder() / kind / hashlib.sha256(os.fsencode(described)).hexdigest()[:32]
 
 
 def shipped(name: str, package: str = "data") -> Path:

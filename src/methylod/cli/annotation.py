@@ -15,9 +15,7 @@ Manifest = Annotated[Path, Option(metavar="FILE", help="Illumina's manifest CSV 
 @reference_app.command()
 def context(reference: a.ReferenceArgument, manifest: Manifest) -> None:
     """Where a library's CpGs lie in the genome, as CSV on stdout."""
-    from methylod.tl import annotation
-
-    a.print_table(annotation.genomic_context(ml.references.load(reference), manifest=manifest))
+    a.print_table(ml.tl.genomic_context(ml.references.load(reference), manifest=manifest))
 
 
 @reference_app.command()
@@ -27,7 +25,5 @@ def enrichment(
     gene_sets: Annotated[Path, Option(metavar="GMT", help="Sets of gene symbols, in the GMT format.")],
 ) -> None:
     """The gene sets that a library's CpGs favour, as CSV on stdout."""
-    from methylod.tl import annotation
-
     library = ml.references.load(reference)
-    a.print_table(annotation.enrichment(library, manifest=manifest, gene_sets=gene_sets))
+    a.print_table(ml.tl.enrichment(library, manifest=manifest, gene_sets=gene_sets))

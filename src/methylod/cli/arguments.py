@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _REFERENCE = "A catalogue name, a saved reference, or a table of means (CpGs x cell types)."
-_PUBLISHED = "Published model:"
 
 Input = Annotated[
     Path,
@@ -32,15 +31,8 @@ Refine = Annotated[
 OutputFolder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")]
 OutputFile = Annotated[Path, Option("--output", "-o", metavar="FILE", help="The .h5ad file to write.")]
 
-Method = Annotated[options.Method, Option(help="The estimator; cp is constrained projection.")]
 Constraint = Annotated[options.Constraint, Option(help="On the sum of the fractions, for cp and weighted.")]
-Model = Annotated[options.Model, Option(help="The error model; published is Bell-Glenn 2023.")]
-Alpha = Annotated[float, Option(help="The false-detection rate, and 1 minus the intervals' level.")]
-Beta = Annotated[float, Option(help="The miss rate at the limit of detection.")]
 Concentration = Annotated[float, Option(help="Of the Dirichlet that simulated fractions follow.")]
-Draws = Annotated[int | None, Option("--n", help=f"{_PUBLISHED} the number of mixtures or bootstrap draws.")]
-Precision = Annotated[float | None, Option(help=f"{_PUBLISHED} the Beta precision of measurement.")]
-DonorPrecision = Annotated[float | None, Option(help=f"{_PUBLISHED} the Beta precision between donors.")]
 Mixtures = Annotated[Path | None, Option(metavar="BETAS", help="Mixtures of known composition.")]
 Truth = Annotated[
     Path | None, Option(metavar="TABLE", help="True proportions: sample, then one column per type.")
@@ -52,23 +44,8 @@ Probes = Annotated[
     Path | None,
     Option(metavar="FILE", help="Another platform's probes: a list, a manifest or a text matrix."),
 ]
-Seed = Annotated[int, Option(help="Decides every random draw.")]
+Seed = Annotated[int, Option("--seed", help="Decides every random draw.")]
 Threads = Annotated[int | None, Option(help="Never changes a result. [default: all cores]")]
-
-Scale = Annotated[options.Scale, Option(help="What the input's values are.")]
-Samples = Annotated[Path | None, Option(metavar="SHEET", help="A sample sheet, joined by name.")]
-Mask = Annotated[bool, Option(help="Treat betas with a failed detection p-value as missing.")]
-Layer = Annotated[
-    str | None, Option(metavar="NAME", help="The layer, assay or R object that holds the values.")
-]
-Manifest = Annotated[Path | None, Option(metavar="FILE", help="Illumina's manifest CSV, for IDATs.")]
-Coordinates = Annotated[
-    Path | None, Option(metavar="TABLE", help="Probe, chr and pos, for sequencing input.")
-]
-MinDepth = Annotated[int, Option(help="The fewest reads that give a CpG a value, for sequencing input.")]
-Scheduler = Annotated[
-    str | None, Option(metavar="ADDRESS", help="A Dask scheduler that processes the IDATs.")
-]
 
 
 def assignments(texts: list[str] | None, option: str) -> dict[str, str]:

@@ -9,6 +9,7 @@ import methylod as ml
 from methylod.cli import arguments as a
 from methylod.cli.app import app, reference_app
 from methylod.cli.inputs import load_input
+from methylod.cli.option_groups import Reading, with_groups
 from methylod.errors import InputError
 from methylod.files import refuse_overwrite
 from methylod.options import SEED
@@ -39,7 +40,9 @@ def _aligned(table: "pd.DataFrame") -> str:
 
 
 @app.command()
+@with_groups
 def parity(
+    *,
     source: Annotated[
         Path, Argument(metavar="[INPUT]", help="Your betas, in place of the simulated example.")
     ] = Path("example"),
@@ -55,22 +58,29 @@ def parity(
         str | None, Option(metavar="PACKAGE", help="Purified arrays for estimateCellCounts2 on --idats.")
     ] = None,
     csv: Annotated[bool, Option("--csv", help="Print CSV.")] = False,
-    scale: a.Scale = "beta",
-    mask: a.Mask = True,
-    layer: a.Layer = None,
-    manifest: a.Manifest = None,
+    reading: Reading,
     seed: a.Seed = SEED,
 ) -> None:
     """This package beside the R originals. Exits 1 on a mismatch."""
     from methylod.io.idat.folders import holds_idats
     from methylod.r._parity.table import FAILED, NOT_RUN
 
-    reading = {"manifest": manifest} if idats is None or holds_idats(source) else {}
-    adata, chosen, _ = load_input(source, reference, {}, scale=scale, mask=mask, layer=layer, **reading)
+    manifest = reading.manifest
+    if idats is not None and not holds_idats(source):
+        reading.manifest = None  # It describes --idats.
+    adata, chosen, _ = load_input(source, reference, {}, **reading)
     table = ml.r.parity(
-        adata, chosen, only=a.comma_separated(only), mixtures=mixtures, truth=truth, lod_code=lod_code,
-        idats=idats, manifest=manifest, flowsorted=flowsorted, rng=seed,
-    )  # fmt: skip
+        adata,
+        chosen,
+        only=a.comma_separated(only),
+        mixtures=mixtures,
+        truth=truth,
+        lod_code=lod_code,
+        idats=idats,
+        manifest=manifest,
+        flowsorted=flowsorted,
+        rng=seed,
+    )
     if (table["status"] == NOT_RUN).all():
         raise InputError(f"No check could run. {table['note'].mode()[0]}")
     if csv:

@@ -10,9 +10,10 @@ import methylod as ml
 from methylod import parallel
 from methylod.cli import arguments as a
 from methylod.cli.app import reference_app
+from methylod.cli.option_groups import Reading, with_groups
 from methylod.errors import InputError
 from methylod.files import refuse_overwrite
-from methylod.options import IDOL_ROUNDS, MIN_DEPTH, SEED, Search, Selection
+from methylod.options import IDOL_ROUNDS, SEED, Search, Selection
 
 log = logging.getLogger("methylod")
 
@@ -20,7 +21,9 @@ SummaryTable = Literal["cell_types", "separation", "overlap", "arrays", "compone
 
 
 @reference_app.command()
+@with_groups
 def build(
+    *,
     betas: Annotated[
         Path, Argument(metavar="BETAS", help="Purified arrays in any supported form, or their IDATs.")
     ],
@@ -42,28 +45,15 @@ def build(
     merge: Annotated[
         list[str] | None, Option(metavar="NAME=TYPE,TYPE", help="Pool these labels first; can be repeated.")
     ] = None,
-    scale: a.Scale = "beta",
-    mask: a.Mask = True,
-    layer: a.Layer = None,
-    manifest: a.Manifest = None,
-    coordinates: a.Coordinates = None,
-    min_depth: a.MinDepth = MIN_DEPTH,
+    reading: Reading,
     threads: a.Threads = None,
 ) -> None:
     """A reference from purified arrays."""
-    refuse_overwrite([output], [betas, labels, probes, manifest, coordinates])
+    refuse_overwrite([output], [betas, labels, probes, *reading.files])
     groups = a.merged(merge)
     ml.io.read_labels(labels)  # A fault in it should not wait for a long read.
     with parallel.using(threads):
-        adata = ml.io.read(
-            betas,
-            scale=scale,
-            mask=mask,
-            layer=layer,
-            manifest=manifest,
-            coordinates=coordinates,
-            min_depth=min_depth,
-        )
+        adata = ml.io.read(betas, **reading)
         built = ml.references.build(
             adata, labels=labels, select=select, size=size, probes=probes, merge=groups, name=output.stem
         )
@@ -72,7 +62,9 @@ def build(
 
 
 @reference_app.command()
+@with_groups
 def optimize(
+    *,
     reference: a.ReferenceArgument,
     mixtures: Annotated[Path, Option(metavar="BETAS", help="Three or more mixtures of known composition.")],
     truth: a.Truth,
@@ -87,27 +79,30 @@ def optimize(
     rounds: Annotated[int, Option(help="IDOL's rounds for each size.")] = IDOL_ROUNDS,
     probes: a.Probes = None,
     constraint: a.Constraint = "at-most-one",
-    scale: a.Scale = "beta",
-    mask: a.Mask = True,
-    layer: a.Layer = None,
-    manifest: a.Manifest = None,
+    reading: Reading,
     seed: a.Seed = SEED,
     threads: a.Threads = None,
 ) -> None:
     """A library trained on known mixtures. Each size's held-out error goes to stdout."""
-    refuse_overwrite([output], [reference, mixtures, truth, probes, manifest])
+    refuse_overwrite([output], [reference, mixtures, truth, probes, *reading.files])
     sizes = a.comma_separated(size)
     if not all(map(str.isdecimal, sizes)):
         raise InputError(f"--size takes whole numbers, as in 300 or 200,300,400; got {','.join(sizes)}.")
     with parallel.using(threads):
         start = ml.references.load(reference)
-        adata = ml.io.read(
-            mixtures, probes=start.probes, scale=scale, mask=mask, layer=layer, manifest=manifest
-        )
+        adata = ml.io.read(mixtures, probes=start.probes, **reading)
         library = ml.references.optimize(
-            start, mixtures=adata, truth=truth, size=list(map(int, sizes)) or None, search=search,
-            rounds=rounds, probes=probes, constraint=constraint, name=output.stem, rng=seed,
-        )  # fmt: skip
+            start,
+            mixtures=adata,
+            truth=truth,
+            size=list(map(int, sizes)) or None,
+            search=search,
+            rounds=rounds,
+            probes=probes,
+            constraint=constraint,
+            name=output.stem,
+            rng=seed,
+        )
     library.save(output)
     a.print_table(library.adata.uns["optimization"]["sweep"])
 

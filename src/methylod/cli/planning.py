@@ -8,65 +8,54 @@ from typer import Argument, Option
 import methylod as ml
 from methylod.cli import arguments as a
 from methylod.cli.app import app
+from methylod.cli.option_groups import Errors, Fitting, Published, Simulation, with_groups
 from methylod.files import refuse_overwrite, staged
-from methylod.options import ALPHA, BETA, CONCENTRATION, SEED
+from methylod.options import CONCENTRATION
 
 
 @app.command()
+@with_groups
 def limits(
+    *,
     reference: a.Reference,
-    model: a.Model = "calibrated",
     composition: a.Composition = None,
     blank: Annotated[
         list[str] | None, Option(metavar="TYPE,...", help="Types that are absent together.")
     ] = None,
     probes: a.Probes = None,
-    method: a.Method = "cp",
-    constraint: a.Constraint = "at-most-one",
-    alpha: a.Alpha = ALPHA,
-    beta: a.Beta = BETA,
-    concentration: a.Concentration = CONCENTRATION,
-    n: a.Draws = None,
-    precision: a.Precision = None,
-    donor_precision: a.DonorPrecision = None,
-    mixtures: a.Mixtures = None,
-    truth: a.Truth = None,
+    fitting: Fitting,
+    errors: Errors,
+    simulation: Simulation,
+    published: Published,
     exact: Annotated[
         bool, Option("--exact", help="Published model: draw every beta, as the authors do.")
     ] = False,
     step: Annotated[
         float | None, Option(help="Published model: walk to the LoD in steps, such as 0.0005.")
     ] = None,
-    seed: a.Seed = SEED,
     threads: a.Threads = None,
 ) -> None:
     """A reference's limits per cell type, as CSV on stdout."""
     table = ml.tl.limits(
         reference,
-        model=model,
         composition=a.fractions(composition, "--composition"),
         blank=a.comma_separated(blank) or None,
         probes=probes,
-        method=method,
-        constraint=constraint,
-        alpha=alpha,
-        beta=beta,
-        concentration=concentration,
-        n=n,
-        precision=precision,
-        donor_precision=donor_precision,
-        mixtures=mixtures,
-        truth=truth,
         exact=exact,
         step=step,
-        rng=seed,
         threads=threads,
+        **fitting,
+        **errors,
+        **simulation,
+        **published,
     )
     a.print_table(table)
 
 
 @app.command()
+@with_groups
 def design(
+    *,
     reference: a.Reference,
     merge: Annotated[
         list[str] | None,
@@ -74,12 +63,8 @@ def design(
     ] = None,
     probes: a.Probes = None,
     composition: a.Composition = None,
-    model: a.Model = "calibrated",
-    alpha: a.Alpha = ALPHA,
-    beta: a.Beta = BETA,
-    precision: a.Precision = None,
-    donor_precision: a.DonorPrecision = None,
-    seed: a.Seed = SEED,
+    errors: Errors,
+    simulation: Simulation,
     threads: a.Threads = None,
 ) -> None:
     """Is each type worth having? Limits beside expected abundance."""
@@ -88,19 +73,17 @@ def design(
         merge=a.merged(merge),
         probes=probes,
         composition=a.fractions(composition, "--composition"),
-        model=model,
-        alpha=alpha,
-        beta=beta,
-        precision=precision,
-        donor_precision=donor_precision,
-        rng=seed,
         threads=threads,
+        **errors,
+        **simulation,
     )
     a.print_table(table)
 
 
 @app.command()
+@with_groups
 def simulate(
+    *,
     reference: a.Reference,
     output: a.OutputFolder,
     n: Annotated[int, Option("--n", help="The number of mixtures.")] = 100,
@@ -110,9 +93,7 @@ def simulate(
         Option(metavar="TYPE=FRACTION,...", help="Types held at one fraction; 0 makes a blank."),
     ] = None,
     concentration: a.Concentration = CONCENTRATION,
-    precision: a.Precision = None,
-    donor_precision: a.DonorPrecision = None,
-    seed: a.Seed = SEED,
+    simulation: Simulation,
     threads: a.Threads = None,
 ) -> None:
     """In-silico mixtures (betas.csv.gz) and their truth (truth.csv)."""
@@ -125,10 +106,8 @@ def simulate(
         composition=a.fractions(composition, "--composition"),
         fixed=a.fractions(fixed, "--fixed"),
         concentration=concentration,
-        precision=precision,
-        donor_precision=donor_precision,
-        rng=seed,
         threads=threads,
+        **simulation,
     )
     with staged(output) as stage:
         write_csv(adata.to_df().T.rename_axis("cpg"), stage / "betas.csv.gz")

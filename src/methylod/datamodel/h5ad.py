@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Mapping
-from typing import Any
 
 import anndata
 import h5py
@@ -18,30 +17,7 @@ _STAMP = "methylod_format"
 _STAND_IN = "\u2215"
 
 
-class _PatientFile(io.FileIO):
-    """HDF5 crashes when a write fails, as on a full disk, so this file keeps the error until it closes."""
-
-    failure: OSError | None = None
-
-    def write(self, data: Any) -> int:
-        left = memoryview(data)
-        try:
-            while len(left) and not self.failure:
-                left = left[super().write(left) :]
-        except OSError as error:
-            self.failure = error
-        return len(data)
-
-    def truncate(self, size: int | None = None) -> int:
-        return 0 if self.failure else super().truncate(size)
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-        if self.failure:
-            raise self.failure
-
-
-def _renamed(value: Any, old: str, new: str) -> Any:
+def _renamed(value: object, old: str, new: str) -> object:
     if isinstance(value, pd.DataFrame):
         return value.rename(columns=lambda name: str(name).replace(old, new))
     if isinstance(value, Mapping):
@@ -58,13 +34,11 @@ def save(adata: AnnData, path: PathLike, kind: str) -> None:
     """Write a "reference" or a "result" atomically."""
     portable = _with_names_changed(adata, "/", _STAND_IN)
     portable.uns[_STAMP] = {"kind": kind, "version": FORMAT_VERSION}
-    with (
-        atomic(path) as scratch,
-        _PatientFile(scratch, "w+") as raw,
-        h5py.File(raw, "w") as file,
-        anndata.settings.override(allow_write_nullable_strings=True),
-    ):
+    image = io.BytesIO()  # HDF5 crashes when a write of its own fails, as on a full disk.
+    with h5py.File(image, "w") as file, anndata.settings.override(allow_write_nullable_strings=True):
         anndata.io.write_elem(file, "/", portable)
+    with atomic(path) as scratch:
+        scratch.write_bytes(image.getbuffer())
 
 
 def load(path: PathLike, kind: str) -> AnnData:

@@ -2,10 +2,12 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
-    import pandas as pd
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+from isal import igzip
 
 # Spreadsheets run a cell that starts with one of these. Readers remove the apostrophe that guards it.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
@@ -21,56 +23,32 @@ def unguarded(text: str) -> str:
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 
-def _quoted(text: str) -> str:
-    text = guarded(text)
-    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
-
-
-def _cells(column: "pd.Series") -> Any:
-    """A column as Arrow text. Arrow prints the shortest digits that read back to the same number."""
-    import pandas as pd
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
-    if column.dtype.kind in "fiu":
-        numbers = pa.array(column, from_pandas=True)
-        digits = numbers.cast(pa.large_string())
-        if column.dtype.kind != "f":
-            return digits
-        whole = pc.and_(pc.equal(pc.floor(numbers), numbers), pc.less(pc.abs(numbers), 1e9))
-        # "0.0", or a column of zeros would be read back as integers.
-        return pc.if_else(whole, pc.binary_replace_slice(digits, 99, 99, ".0"), digits)
+def _cells(column: pd.Series) -> pa.Array:
+    """Numbers as they are, and all else as text. Floats that are all whole keep a ".0", to stay floats."""
+    kind, values = column.dtype.kind, column.dropna().to_numpy()
+    if kind in "iu" or (kind == "f" and (values != np.floor(values)).any()):
+        return pa.array(column, from_pandas=True)
     codes, distinct = pd.factorize(column)
-    texts = [_quoted(cell) if isinstance(cell, str) else str(cell) for cell in distinct.tolist()]
-    return pa.array(texts, pa.large_string()).take(pa.array(codes, mask=codes < 0))
+    texts = [guarded(cell) if isinstance(cell, str) else str(cell) for cell in distinct.tolist()]
+    return pa.DictionaryArray.from_arrays(codes, pa.array(texts, pa.string()), mask=codes < 0)
 
 
-def csv_bytes(table: "pd.DataFrame") -> bytes:
+def csv_bytes(table: pd.DataFrame) -> bytes:
     """A table as CSV, with its index only if that has a name. Missing values are empty."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
-    from methylod.parallel import blocks, each
-
     table = table.reset_index(allow_duplicates=True) if table.index.name else table
-    comma, newline = (pa.scalar(mark, pa.large_string()) for mark in ",\n")
-
-    def lines(rows: slice) -> bytes:
-        columns = [_cells(column) for _, column in table.iloc[rows].items()]
-        joined = pc.binary_join_element_wise(*columns, comma, null_handling="replace")
-        return (
-            pc.binary_join(pa.LargeListArray.from_arrays([0, len(joined)], joined), newline)[0]
-            .as_buffer()
-            .to_pybytes()
-        )
-
-    header = ",".join(_quoted(str(name)) for name in table.columns).encode()
-    return b"\n".join([header, *each(lines, blocks(len(table), 50_000), "Writing"), b""])
+    names = [guarded(str(name)) for name in table.columns]
+    columns = [_cells(column) for _, column in table.items()]
+    texts = [text for own in columns if pa.types.is_dictionary(own.type) for text in own.dictionary.tolist()]
+    # Arrow quotes all text or none, and always its header.
+    is_plain = not _NEEDS_QUOTES.search("".join([*names, *texts]))
+    options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="none") if is_plain else None
+    sink = pa.BufferOutputStream()
+    sink.write(f"{','.join(names)}\n".encode() if is_plain else b"")
+    pyarrow.csv.write_csv(pa.table(columns, names), sink, options)
+    return sink.getvalue().to_pybytes()
 
 
-def write_csv(table: "pd.DataFrame", path: Path) -> None:
+def write_csv(table: pd.DataFrame, path: Path) -> None:
     """Write `csv_bytes`, gzipped if the name ends in .gz."""
-    from isal import igzip
-
     data = csv_bytes(table)
     path.write_bytes(igzip.compress(data, 1, mtime=0) if path.suffix == ".gz" else data)

@@ -1,0 +1,112 @@
+"""Options that travel together. A command takes a group as one parameter, and hands it on as `**group`."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, is_dataclass
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from methylod import options
+from methylod.cli import arguments as a
+
+
+class Group:
+    """Its fields are named as the keywords of the Python functions are."""
+
+    def keys(self) -> Iterable[str]:
+        return vars(self)
+
+    def __getitem__(self, name: str) -> Any:
+        return vars(self)[name]
+
+    @property
+    def files(self) -> list[Path]:
+        return [value for value in vars(self).values() if isinstance(value, Path)]
+
+
+@dataclass
+class Reading(Group):
+    """For `ml.io.read`."""
+
+    scale: Annotated[options.Scale, Option(help="What the input's values are.")] = "beta"
+    mask: Annotated[bool, Option(help="Treat betas with a failed detection p-value as missing.")] = True
+    layer: Annotated[
+        str | None, Option(metavar="NAME", help="The layer, assay or R object that holds the values.")
+    ] = None
+    manifest: Annotated[Path | None, Option(metavar="FILE", help="Illumina's manifest CSV, for IDATs.")] = (
+        None
+    )
+    coordinates: Annotated[
+        Path | None, Option(metavar="TABLE", help="Probe, chr and pos, for sequencing input.")
+    ] = None
+    min_depth: Annotated[
+        int, Option(help="The fewest reads that give a CpG a value, for sequencing input.")
+    ] = options.MIN_DEPTH
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="A Dask scheduler that processes the IDATs.")
+    ] = None
+
+
+@dataclass
+class Sheet(Group):
+    """For `ml.io.read`, where a command has a use for the samples' phenotypes."""
+
+    samples: Annotated[Path | None, Option(metavar="SHEET", help="A sample sheet, joined by name.")] = None
+
+
+@dataclass
+class Fitting(Group):
+    method: Annotated[options.Method, Option(help="The estimator; cp is constrained projection.")] = "cp"
+    constraint: a.Constraint = "at-most-one"
+
+
+@dataclass
+class Errors(Group):
+    model: Annotated[options.Model, Option(help="The error model; published is Bell-Glenn 2023.")] = (
+        "calibrated"
+    )
+    alpha: Annotated[float, Option(help="The false-detection rate, and 1 minus the intervals' level.")] = (
+        options.ALPHA
+    )
+    beta: Annotated[float, Option(help="The miss rate at the limit of detection.")] = options.BETA
+
+
+@dataclass
+class Simulation(Group):
+    precision: Annotated[float | None, Option(help="Published model: the Beta precision of measurement.")] = (
+        None
+    )
+    donor_precision: Annotated[
+        float | None, Option(help="Published model: the Beta precision between donors.")
+    ] = None
+    rng: a.Seed = options.SEED
+
+
+@dataclass
+class Published(Group):
+    concentration: a.Concentration = options.CONCENTRATION
+    n: Annotated[int | None, Option("--n", help="Published model: the mixtures or bootstrap draws.")] = None
+    mixtures: a.Mixtures = None
+    truth: a.Truth = None
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer each field of a command's groups as an option, and gather them again for the call."""
+    own = inspect.signature(command).parameters
+    groups = {name: each.annotation for name, each in own.items() if is_dataclass(each.annotation)}
+    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
+
+    @wraps(command)
+    def call(**given: object) -> None:
+        for name, group in groups.items():
+            given[name] = group(**{field: given.pop(field) for field in fields[name]})
+        command(**given)
+
+    spread = [each for name in own for each in (fields[name].values() if name in groups else [own[name]])]
+    call.__dict__["__signature__"] = inspect.Signature(
+        [each.replace(kind=each.KEYWORD_ONLY) for each in spread]
+    )
+    return call
