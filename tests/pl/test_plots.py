@@ -38,12 +38,21 @@ def points(ax, marker):
     return np.concatenate([each.get_xydata() for each in ax.lines if each.get_marker() == marker])
 
 
-def boxes(ax, label):
-    """The left edge, width and height of each box."""
-    (found,) = (each for each in ax.collections if each.get_label().startswith(label))
-    return np.array(
-        [(box.x0, box.width, box.height) for box in (path.get_extents() for path in found.get_paths())]
-    ).T
+def bars(ax, label):
+    """The left edge, width and height of each bar of a histogram."""
+    (found,) = (each for each in ax.patches if each.get_label().startswith(label))
+    heights, edges, _ = found.get_data()
+    return edges[:-1], np.diff(edges), heights
+
+
+def layer(ax, label):
+    """The width and height of each bar in one layer of a stack."""
+    (found,) = (each for each in ax.collections if each.get_label() == label)
+    corners = found.get_paths()[0].vertices
+    starts, ends = corners[:-1], corners[1:]
+    level = starts[:, 0] != ends[:, 0]
+    sides = pd.Series(starts[level, 1]).groupby(np.minimum(starts, ends)[level, 0])
+    return np.diff(np.unique(corners[:, 0])), (sides.max() - sides.min()).to_numpy()
 
 
 def test_every_plot_takes_axes_or_makes_them(example):
@@ -63,14 +72,14 @@ def test_a_type_has_one_colour_under_every_name(shared):
 
 def test_composition_stacks_the_estimates(example, ax):
     assert ml.pl.composition(example, ax=ax) is ax
-    np.testing.assert_allclose(boxes(ax, "NK")[2], 100 * example.obsm["proportions"]["NK"], atol=1e-9)
-    drawn = {each.get_label(): to_hex(each.get_facecolor()[0]) for each in ax.collections}
+    np.testing.assert_allclose(layer(ax, "NK")[1], 100 * example.obsm["proportions"]["NK"], atol=1e-9)
+    drawn = {each.get_label(): to_hex(each.get_facecolor()[0]) for each in ax.collections[1:]}
     assert drawn == ml.pl.colors(example.obsm["proportions"])
 
 
 def test_a_large_composition_keeps_the_means(ax):
     adata = ml.tl.deconvolve(ml.tl.simulate("blood-epic", n=333), "blood-epic", copy=True)
-    _, widths, heights = boxes(ml.pl.composition(adata, ax=ax), "NK")
+    widths, heights = layer(ml.pl.composition(adata, ax=ax), "NK")
     assert len(widths) == 250
     assert widths @ heights == pytest.approx(100 * adata.obsm["proportions"]["NK"].sum())
 
@@ -100,7 +109,7 @@ def test_estimates_are_paired_with_truth_by_name(example, ax):
 def test_bland_altman_draws_the_limits_of_agreement(example, ax):
     errors = 100 * (example.obsm["proportions"] - example.obsm["truth"]).to_numpy()
     ml.pl.bland_altman(example, ax=ax)
-    assert line(ax, "Bias ±")[0, 1] == pytest.approx(errors.mean() + 1.96 * errors.std(ddof=1))
+    assert line(ax, "Bias ±")[0, 1] == pytest.approx(errors.mean() + 1.959964 * errors.std(ddof=1))
 
 
 @pytest.mark.parametrize(("options", "tolerance"), [({}, 0.5), (PUBLISHED, 3)])
@@ -108,7 +117,7 @@ def test_the_limits_cut_off_alpha_and_beta(ax, options, tolerance):
     ml.pl.limits("blood-epic", cell_type="CD8T", ax=ax, **options)
     lob = line(ax, "LoB")[0, 0]
     for label, expected in (("Absent", 95), ("At the LoD", 20)):
-        starts, _, heights = boxes(ax, label)
+        starts, _, heights = bars(ax, label)
         assert heights[starts < lob - 1e-9].sum() == pytest.approx(expected, abs=tolerance)
 
 
@@ -134,7 +143,8 @@ def test_trajectories_join_each_subject_in_time_order(example, ax, times):
     adata.obs["time"], adata.obs["who"] = pd.Series(times).iloc[[0, 1, 2] * 2].array, list("aaabbb")
     ml.pl.trajectories(adata, time="time", subject="who", cell_types="Neu", ax=ax)
     percent = 100 * adata.obsm["proportions"]["Neu"].to_numpy()
-    np.testing.assert_allclose(ax.lines[1].get_ydata(), [*percent[[1, 2, 0]], np.nan, *percent[[4, 5, 3]]])
+    paths = ax.collections[0].get_segments()
+    np.testing.assert_allclose([path[:, 1] for path in paths], [percent[[1, 2, 0]], percent[[4, 5, 3]]])
 
 
 def test_fit_quality_separates_poor_fits(example, ax):

@@ -9,6 +9,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from html import unescape
 
+import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
@@ -171,8 +172,16 @@ def test_threads_write_the_same_page(tmp_path):
     assert all(path.read_text(encoding="utf-8") == expected for path in paths)
 
 
-def test_a_run_loads_neither_matplotlib_nor_scipy_stats(tmp_path):
+def test_the_callers_style_neither_applies_nor_changes(tmp_path):
+    expected = page_of(ml.datasets.example(), tmp_path)
+    with matplotlib.rc_context({"text.usetex": True, "axes.facecolor": "black"}):
+        before = matplotlib.rcParams.copy()
+        assert page_of(ml.datasets.example(), tmp_path) == expected
+        assert dict.__eq__(matplotlib.rcParams, before)
+
+
+def test_a_run_loads_neither_pyplot_nor_scipy_stats(tmp_path):
     command = [sys.executable, "-X", "importtime", "-m", "methylod", "run", "example", "-o", tmp_path]
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert "jinja2" in imports
-    assert not re.search(r"matplotlib|scipy\.stats", imports)
+    assert not re.search(r"matplotlib\.pyplot|scipy\.stats", imports)

@@ -1,16 +1,18 @@
 """Putting the report together."""
 
-from typing import Any
+from functools import partial
 
 from anndata import AnnData
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from methylod import pl
 from methylod.datamodel import results
 from methylod.files import PathLike, atomic
 from methylod.options import KEY
-from methylod.pl.samples import composition_chart, estimates_chart, fit_chart
-from methylod.report import svg, tables
+from methylod.pl._estimates import draw_ranked
+from methylod.report import tables
 from methylod.report.attention import notices
+from methylod.report.figures import svg
 from methylod.report.methods import paragraph
 
 _TEMPLATES = Environment(
@@ -22,12 +24,15 @@ _TEMPLATES = Environment(
 )
 
 
-def _findings(adata: AnnData, key: str) -> dict[str, Any]:
+def _findings(adata: AnnData, key: str) -> dict[str, object]:
     """The plots and summaries, which need a sample with estimates."""
     return {
-        "composition": composition_chart(adata, key),
-        "estimates": [estimates_chart(adata, key, name, None) for name in results.fetch(adata, key)],
-        "fit": fit_chart(adata, key),
+        "composition": svg(partial(pl.composition, adata, key=key), "Composition", 10, 4.4),
+        "estimates": [
+            svg(partial(draw_ranked, adata, key, [name]), f"Estimates of {name}", 3.6, 2.8)
+            for name in results.fetch(adata, key)
+        ],
+        "fit": svg(partial(pl.fit_quality, adata, key=key), "Fit quality", 10, 2.6),
         "cell_types": tables.cell_types(adata, key),
         "lineages": tables.lineages(adata, key),
         "ratios": tables.ratios(adata, key),
@@ -48,7 +53,6 @@ def write(adata: AnnData, path: PathLike, *, key: str = KEY) -> None:
         samples=tables.samples(adata, key),
         methods=methods,
         citations=citations,
-        svg=svg,
     )
     with atomic(path) as scratch:
         scratch.write_text(page, encoding="utf-8")

@@ -5,7 +5,7 @@ from itertools import cycle
 
 from methylod.datamodel.cell_types import standard_name
 
-INK, GREY, ALERT = "#222222", "#8a8a8a", "#b2182b"
+INK, GREY, BLUE, ALERT = "#222222", "#8a8a8a", "#0072b2", "#b2182b"
 
 # The six main types have Okabe and Ito's colours. Naive cells are paler than memory cells.
 _COLOURS = {

@@ -1,10 +1,11 @@
 """What a reference can detect: the blank and low-level distributions, and the probability of detection."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from scipy.special import ndtri
 
 from methylod import tl
@@ -12,14 +13,10 @@ from methylod.datamodel.composition import composition_of
 from methylod.datamodel.reference import Reference
 from methylod.errors import InputError
 from methylod.options import ALPHA, BETA, SEED, Model, check_range
-from methylod.pl.chart import Axis, Chart, Marks, draw
-from methylod.pl.palette import GREY, INK, colors
-from methylod.pl.samples import chosen_types
+from methylod.pl._colors import GREY, INK, colors
+from methylod.pl.common import chosen_types, labelled_axes, literal, with_legend
 from methylod.references._load import ReferenceLike, load
 from methylod.tl.settings import Rng, calibrated_model, seed_of
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _NORMALS = ndtri((np.arange(20_000) + 0.5) / 20_000)
 _BINS = 45
@@ -50,8 +47,8 @@ def limits(
     donor_precision: float | None = None,
     n: int = 1000,
     rng: Rng = SEED,
-    ax: "Axes | None" = None,
-) -> "Axes":
+    ax: Axes | None = None,
+) -> Axes:
     """One type's estimates when it is absent and when it is at its LoD: Figure 3 of Bell-Glenn et al. 2023.
 
     The published model simulates `n` mixtures of each kind. The other settings are those of `ml.tl.limits`.
@@ -78,14 +75,14 @@ def limits(
     edges = width * np.arange(min(np.ceil(highest / width), 3 * _BINS) + 1)
     shares = [100 * np.histogram(values, edges)[0] / len(values) for values in (blank, low)]
     tallest = 1.15 * max(shares[0][1:].max(initial=0), shares[1].max())
-    chart = Chart(Axis("Estimate (%)", 0, 100 * edges[-1]), Axis("Samples (%)", 0, tallest), title=cell_type)
     clipped = f" (first bar: {shares[0][0]:.0f}%)" if shares[0][0] > tallest else ""
-    labels, colours = [f"Absent{clipped}", "At the LoD"], [GREY, colors(reference.cell_types)[cell_type]]
-    for heights, colour, label in zip(shares, colours, labels, strict=True):
-        chart.marks.append(Marks("boxes", 100 * edges[:-1], 0, colour, label, 100 * edges[1:], heights, 0.6))
-    chart.vertical(100 * lob, "dashed", INK, f"LoB {100 * lob:.2f}%")
-    chart.vertical(100 * lod, "dotted", INK, f"LoD {100 * lod:.2f}%")
-    return draw(chart, ax)
+    ax, colour = labelled_axes(ax, "Estimate (%)", "Samples (%)", cell_type), colors(reference.cell_types)
+    ax.stairs(shares[0], 100 * edges, fill=True, alpha=0.6, color=GREY, label=f"Absent{clipped}")
+    ax.stairs(shares[1], 100 * edges, fill=True, alpha=0.6, color=colour[cell_type], label="At the LoD")
+    ax.axvline(100 * lob, linestyle="dashed", color=INK, label=f"LoB {100 * lob:.2f}%")
+    ax.axvline(100 * lod, linestyle="dotted", color=INK, label=f"LoD {100 * lod:.2f}%")
+    ax.set(xlim=(0, 100 * edges[-1]), ylim=(0, tallest))
+    return with_legend(ax)
 
 
 def detection(
@@ -99,8 +96,8 @@ def detection(
     donor_precision: float | None = None,
     n: int = 200,
     rng: Rng = SEED,
-    ax: "Axes | None" = None,
-) -> "Axes":
+    ax: Axes | None = None,
+) -> Axes:
     """The probability that an estimate is above its LoB, against the true fraction. A dot marks each LoD.
 
     The published model simulates `n` mixtures at each level. The other settings are those of `ml.tl.limits`.
@@ -122,12 +119,10 @@ def detection(
         lods = np.array([errors.typical_limits(shares, everywhere, alpha, 1 - chance)[1] for chance in grid])
         levels = dict(zip(reference.cell_types, np.where(lods < 1, lods, np.nan).T, strict=True))
         chances = dict.fromkeys(names, grid.tolist())
-    x = Axis("True proportion (%)", 0, min(100, 175 * table["lod"].max()))
-    chart = Chart(x, Axis("Probability of detection (%)", 0, 102))
-    chart.horizontal(100 * (1 - beta), "dashed", GREY)
+    ax = labelled_axes(ax, "True proportion (%)", "Probability of detection (%)")
+    ax.axhline(100 * (1 - beta), linestyle="dashed", color=GREY)
     for name, lod in table["lod"].items():
-        chart.marks += [
-            Marks("line", 100 * levels[name], 100 * np.array(chances[name]), colours[name], name),
-            Marks("dots", 100 * lod if lod < 1 else np.nan, 100 * (1 - beta), colours[name]),
-        ]
-    return draw(chart, ax)
+        ax.plot(100 * levels[name], 100 * np.array(chances[name]), color=colours[name], label=literal(name))
+        ax.plot(100 * lod if lod < 1 else np.nan, 100 * (1 - beta), "o", color=colours[name])
+    ax.set(xlim=(0, min(100, 175 * table["lod"].max())), ylim=(0, 102))
+    return with_legend(ax)

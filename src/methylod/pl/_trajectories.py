@@ -1,22 +1,18 @@
-"""Composition over time."""
-
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 
-from methylod.datamodel import results, variables
+from methylod.datamodel import variables
 from methylod.errors import InputError
 from methylod.options import KEY
-from methylod.pl.chart import Axis, Chart, Marks, draw
-from methylod.pl.palette import GREY, colors
-from methylod.pl.samples import chosen_types, estimated
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from methylod.pl._colors import GREY, colors
+from methylod.pl._estimates import draw_intervals, intervals
+from methylod.pl.common import chosen_types, labelled_axes, literal, name_ticks, percentages, with_legend
 
 _MOST_DATES = 4
 
@@ -47,14 +43,14 @@ def trajectories(
     subject: str | None = None,
     cell_types: str | Sequence[str] | None = None,
     key: str = KEY,
-    ax: "Axes | None" = None,
-) -> "Axes":
+    ax: Axes | None = None,
+) -> Axes:
     """Estimates and their intervals over `obs[time]`, with a line through each `obs[subject]`.
 
     Without subjects, the line joins the mean at each time. Times are numbers, ISO dates or labels. Labels
     follow their order as an ordered categorical, or else the numbers in them, or else the samples.
     """
-    percent = estimated(adata, key)
+    percent = percentages(adata, key)
     names, colours = chosen_types(percent.columns, cell_types), colors(percent.columns)
     given = [variables.column(adata.obs, name) for name in (time, subject) if name is not None]
     table = pd.concat(given, axis=1).loc[percent.index].dropna()
@@ -62,26 +58,14 @@ def trajectories(
         raise InputError(f"No sample has estimates and a value for {' and '.join(table.columns)}.")
     x, ticks = _positions(table.iloc[:, 0])
     who = pd.Series(0 if subject is None else pd.factorize(table.iloc[:, 1])[0], table.index)
-    faint, marks, highest = 1.0 if who.nunique() <= 3 else 0.5, [], [0.0]
+    ax, opacity = labelled_axes(ax, time, "Estimate (%)"), 1.0 if who.nunique() <= 3 else 0.5
     for name in names:
-        estimate, lower, upper, detected = (
-            results.fetch(adata, key, part).loc[table.index, name]
-            for part in ("estimate", "lower", "upper", "detected")
-        )
-        y, colour = 100 * estimate, colours[name]
-        path = y.groupby([who, x]).mean()
-        breaks = np.flatnonzero(np.diff(path.index.get_level_values(0))) + 1
-        along, heights = (
-            np.insert(part.to_numpy(), breaks, np.nan) for part in (path.index.get_level_values(1), path)
-        )
-        marks += [
-            Marks("segments", x, 100 * lower, colour, x2=x, y2=100 * upper, opacity=0.35),
-            Marks("line", along, heights, colour, opacity=faint),
-            Marks("dots", x[detected], y[detected], colour, name),
-            Marks("rings", x[~detected], y[~detected], colour),
-        ]
-        highest.append(100 * upper.max())
-    chart = Chart(Axis.around(time, x), Axis.around("Estimate (%)", highest), marks)
-    chart.x.names = ticks
-    chart.explain("rings", GREY, "Not detected")
-    return draw(chart, ax)
+        rows = intervals(adata, key, name).loc[table.index]
+        means = rows["estimate"].groupby([who, x]).mean().rename_axis(["who", "x"]).reset_index()
+        paths = np.split(means[["x", "estimate"]].to_numpy(), np.flatnonzero(np.diff(means["who"])) + 1)
+        ax.add_collection(LineCollection(paths, color=colours[name], alpha=opacity, linewidth=1.2))
+        draw_intervals(ax, x.to_numpy(), rows, colours[name], literal(name))
+    if ticks:
+        name_ticks(ax, list(ticks), ticks.values())
+    ax.plot([], [], "o", markersize=4, color=GREY, markerfacecolor="white", label="Not detected")
+    return with_legend(ax)

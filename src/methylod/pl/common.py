@@ -1,0 +1,56 @@
+"""What the plots share: their data, their Axes, and names that stay plain text."""
+
+from collections.abc import Iterable, Sequence
+
+import pandas as pd
+from anndata import AnnData
+from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
+
+from methylod.datamodel import results
+from methylod.errors import InputError, unknown
+
+
+def percentages(adata: AnnData, key: str) -> pd.DataFrame:
+    """The estimates of the samples that have them, in percent."""
+    found = 100 * results.fetch(adata, key).dropna()
+    if found.empty:
+        raise InputError("No sample has estimates to plot. See ml.get.qc for the reasons.")
+    return found
+
+
+def chosen_types(available: pd.Index, cell_types: str | Sequence[str] | None) -> list[str]:
+    names = [cell_types] if isinstance(cell_types, str) else list(cell_types or available)
+    for name in names:
+        if name not in available:
+            raise unknown("cell type", name, available)
+    return names
+
+
+def literal(text: str) -> str:
+    """Text that matplotlib neither typesets as mathematics nor hides from the legend."""
+    return (" " if text.startswith("_") else "") + text.replace("$", r"\$")
+
+
+def labelled_axes(ax: Axes | None, x: str, y: str, title: str = "") -> Axes:
+    if ax is None:
+        from matplotlib import pyplot  # Only here: it keeps figures alive, and may open windows.
+
+        ax = pyplot.subplots(figsize=(7.5, 4.2), layout="constrained")[1]
+    ax.set(xlabel=literal(x), ylabel=literal(y), title=literal(title))
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def name_ticks(ax: Axes, positions: ArrayLike, names: Iterable[str]) -> None:
+    """Long names are cut in the middle, since both ends tell samples apart."""
+    texts = [literal(name if len(name) <= 24 else f"{name[:11]}…{name[-12:]}") for name in names]
+    ax.set_xticks(positions, texts)
+    if len(texts) * (max(map(len, texts)) + 2) > 10 * ax.bbox.width / ax.figure.dpi:
+        ax.tick_params(axis="x", labelrotation=90, labelsize="small")
+
+
+def with_legend(ax: Axes, reverse: bool = False) -> Axes:
+    columns = 1 + len(ax.get_legend_handles_labels()[0]) // 17
+    ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, ncols=columns, reverse=reverse)
+    return ax
