@@ -5,10 +5,10 @@ import io
 import lzma
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, BinaryIO, Literal
 
 from isal import igzip, isal_zlib
 
@@ -37,17 +37,13 @@ _REFUSED = {
     (b"version https://git-lfs",): "is a Git LFS pointer, not the data. Run `git lfs pull`.",
     (b"<!DOCTYPE", b"<!doctype", b"<html"): "is a web page, not a table. Download the file again.",
 }
-_DAMAGE: tuple[Any, ...] = (
-    EOFError,
-    OSError,
-    isal_zlib.error,
-    zlib.error,
-    lzma.LZMAError,
-    zipfile.BadZipFile,
-)
+_DAMAGE = (EOFError, OSError, isal_zlib.error, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+
+Member = Callable[[zipfile.ZipFile], str]
 
 
-def _only_member(archive: zipfile.ZipFile, path: Path) -> str:
+def _only_member(archive: zipfile.ZipFile) -> str:
+    path = archive.filename
     names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
     if "[Content_Types].xml" in names or "mimetype" in names:
         raise InputError(f"{path} is an Excel workbook or another office document. {_SAVE_AS_CSV}")
@@ -57,8 +53,8 @@ def _only_member(archive: zipfile.ZipFile, path: Path) -> str:
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[Any]:
-    """A binary stream of the file's content, whatever its extension says. Damage raises InputError."""
+def opened(path: Path, member: Member = _only_member) -> Iterator[BinaryIO]:
+    """The file's content, whatever its extension says. `member` names the file to take from a zip archive."""
     if not path.is_file():
         fault = "is not a regular file. Save the data to a file first" if path.exists() else "does not exist"
         raise InputError(f"{path} {fault}.")
@@ -74,7 +70,7 @@ def opened(path: Path) -> Iterator[Any]:
                 stream = lzma.open(stream)  # noqa: SIM115
             elif magic.startswith(b"PK\x03\x04"):
                 archive = stack.enter_context(zipfile.ZipFile(stream))
-                stream = archive.open(_only_member(archive, path))
+                stream = archive.open(member(archive))
             elif magic.startswith(b"\x28\xb5\x2f\xfd"):
                 import pyarrow as pa
 
@@ -89,15 +85,14 @@ def opened(path: Path) -> Iterator[Any]:
             ) from error
 
 
-def is_compressed(path: Path) -> bool:
-    with opened(path) as stream:
-        return not isinstance(getattr(stream, "raw", None), io.FileIO)
+def is_compressed(stream: BinaryIO) -> bool:
+    return not isinstance(getattr(stream, "raw", None), io.FileIO)
 
 
 def kind(path: Path) -> Kind:
     """What the file holds. Kinds that are known but not read are refused by name."""
     with opened(path) as stream:
-        start = stream.read(512)
+        start, compressed = stream.read(512), is_compressed(stream)
     if not start:
         raise InputError(f"{path} is empty.")
     for magics, fault in _REFUSED.items():
@@ -105,7 +100,7 @@ def kind(path: Path) -> Kind:
             raise InputError(f"{path} {fault}")
     for magic, found in _KINDS.items():
         if start.startswith(magic) and (found != "parquet" or start[4:5] == b"\x15"):
-            if found != "r" and is_compressed(path):
+            if found != "r" and compressed:
                 raise InputError(f"{path} is a compressed {found} file. Decompress it first.")
             return found
     if start[257:262] == b"ustar":

@@ -14,9 +14,10 @@ from methylod.datamodel.probe_names import holds_probes
 from methylod.datamodel.probes import texts
 from methylod.datamodel.variables import storable
 from methylod.errors import InputError, listed
+from methylod.io import dialect
 from methylod.io.blocks import Measured, Request
-from methylod.io.text import column_roles, dialect
-from methylod.io.text.parsing import numbers
+from methylod.io.numbers import numbers
+from methylod.io.text import column_roles
 from methylod.io.text.sniffing import ID_HEADER
 from methylod.parallel import blocks
 

@@ -218,14 +218,14 @@ def objects_in(path: Path) -> Iterator[dict[str, Node]]:
     if compression.kind(path) != "r":
         raise InputError(f"{path} is not an .rds or .rda file.")
     with ExitStack() as stack:
-        if compression.is_compressed(path):
-            # A matrix's names come after its values, so the values wait on disk.
-            file: IO[bytes] = stack.enter_context(tempfile.TemporaryFile())
-            with compression.opened(path) as stream:
+        with compression.opened(path) as stream:
+            if compression.is_compressed(stream):
+                # A matrix's names come after its values, so the values wait on disk.
+                file: IO[bytes] = stack.enter_context(tempfile.TemporaryFile())
                 shutil.copyfileobj(stream, file, 1 << 20)
-            file.flush()
-        else:
-            file = stack.enter_context(path.open("rb"))
+                file.flush()
+            else:
+                file = stack.enter_context(path.open("rb"))
         try:
             with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
                 objects = _Parser(file, data).objects(path.stem)

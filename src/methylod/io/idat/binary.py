@@ -2,13 +2,15 @@
 
 import struct
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
-from isal import igzip, isal_zlib
 from numpy.typing import NDArray
+
+from methylod.errors import InputError
+from methylod.io import compression
 
 # EPICv2, the largest array, has 1.1 million addresses in 14 MB.
 MOST_ADDRESSES, MOST_BYTES, MOST_FIELDS = 5_000_000, 100_000_000, 1000
@@ -38,19 +40,16 @@ class _Malformed(Exception):
 @contextmanager
 def _opened(path: Path) -> Iterator[tuple[BinaryIO, int]]:
     """The content, and the most bytes that it can have."""
-    with ExitStack() as stack:
-        stream = stack.enter_context(path.open("rb"))
-        room = path.stat().st_size
-        if stream.peek(2)[:2] == b"\x1f\x8b":
-            stream, room = stack.enter_context(igzip.open(stream)), room * _BEST_DEFLATE_RATIO
-        try:
-            yield stream, room
-        except EOFError:
+    size = path.stat().st_size
+    try:
+        with compression.opened(path) as stream:
+            yield stream, size * _BEST_DEFLATE_RATIO if compression.is_compressed(stream) else size
+    except InputError as error:
+        if isinstance(error.__cause__, EOFError):
             raise BadArray(f"truncated_idat: {path.name} ends early") from None
-        except (igzip.BadGzipFile, isal_zlib.error):  # type: ignore[misc]
-            raise BadArray(f"corrupt_idat: {path.name} has damaged gzip data") from None
-        except _Malformed as fault:
-            raise BadArray(f"corrupt_idat: {path.name} {fault}") from None
+        raise BadArray(f"corrupt_idat: {path.name} has damaged gzip data") from None
+    except _Malformed as fault:
+        raise BadArray(f"corrupt_idat: {path.name} {fault}") from None
 
 
 def _exactly(stream: BinaryIO, size: int) -> bytes:

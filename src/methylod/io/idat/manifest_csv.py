@@ -5,9 +5,7 @@ import json
 import logging
 import re
 import zipfile
-import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 from typing import IO
@@ -39,23 +37,12 @@ ANNOTATIONS = {
 _CONTROLS = re.compile(rb'\n"?\[controls\]', re.IGNORECASE)
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[IO[bytes]]:
-    """Illumina's archives hold notes and lists of changes beside the manifest, the largest CSV."""
-    if path.suffix.lower() != ".zip":
-        with compression.opened(path) as stream:
-            yield stream
-        return
-    with zipfile.ZipFile(path) as archive:
-        largest = max(
-            archive.infolist(),
-            key=lambda one: (one.filename.lower().endswith(".csv"), one.file_size),
-            default=None,
-        )
-        if largest is None:
-            raise zipfile.BadZipFile("the archive is empty")
-        with archive.open(largest) as stream:
-            yield stream
+def _largest_csv(archive: zipfile.ZipFile) -> str:
+    """Illumina's archives hold notes and lists of changes beside the manifest."""
+    files = sorted(archive.infolist(), key=lambda one: (one.filename.lower().endswith(".csv"), one.file_size))
+    if not files:
+        raise zipfile.BadZipFile("the archive is empty")
+    return files[-1].filename
 
 
 def _header(stream: IO[bytes], path: Path) -> tuple[list[str], str]:
@@ -150,9 +137,9 @@ def _sections(stream: IO[bytes], path: Path) -> tuple[list[pa.Table], list[tuple
 def parse(path: Path) -> pa.Table:
     """One row per probe, with the controls as JSON in the metadata. Replicates share a name, not an id."""
     try:
-        with _opened(path) as stream:
+        with compression.opened(path, _largest_csv) as stream:
             parts, controls = _sections(stream, path)
-    except (pa.ArrowInvalid, EOFError, csv.Error, zipfile.BadZipFile, zlib.error) as error:
+    except (pa.ArrowInvalid, csv.Error) as error:
         raise InputError(f"The manifest {path} is damaged ({error}). Get it from Illumina again.") from error
     except OSError as error:
         raise InputError(f"The manifest {path} cannot be read: {error.strerror or error}.") from error

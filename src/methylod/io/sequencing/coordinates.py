@@ -9,10 +9,9 @@ import pandas as pd
 from methylod.datamodel.probe_names import REGION, holds_probes
 from methylod.datamodel.probes import match
 from methylod.errors import InputError, listed
-from methylod.io import compression
+from methylod.io import compression, dialect
 from methylod.io.blocks import Request
 from methylod.io.sheets.sample_sheets import Table, column_called, described, read_sheet
-from methylod.io.text import dialect
 from methylod.io.text.matrix import rows_of
 from methylod.io.text.sniffing import sniff
 

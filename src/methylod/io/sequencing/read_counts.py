@@ -10,11 +10,10 @@ from pyarrow import csv
 
 from methylod.datamodel.results import OK
 from methylod.errors import InputError
-from methylod.io import compression
+from methylod.io import compression, dialect
 from methylod.io.blocks import Measured
 from methylod.io.sequencing.coordinates import Sites, chromosome_key
 from methylod.io.sheets.sample_names import file_sample
-from methylod.io.text import dialect
 from methylod.io.text.prefetch import overlapped
 from methylod.io.text.sniffing import LONGEST_LINE, Layout, too_long
 

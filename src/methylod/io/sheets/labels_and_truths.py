@@ -1,17 +1,16 @@
-"""Label sheets, tables of true proportions and tables of cell-type means."""
+"""Label sheets and tables of true proportions."""
 
 import logging
 import re
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from methylod.datamodel.cell_types import standard_name
-from methylod.datamodel.probes import average, match, texts
+from methylod.datamodel.probes import texts
 from methylod.errors import InputError, listed
-from methylod.io._read import measure
-from methylod.io.blocks import Request
+from methylod.io import dialect
+from methylod.io.numbers import numbers
 from methylod.io.sheets.sample_sheets import (
     Table,
     column_called,
@@ -20,8 +19,6 @@ from methylod.io.sheets.sample_sheets import (
     sample_column,
     sentrix_keys,
 )
-from methylod.io.text import dialect
-from methylod.io.text.parsing import numbers
 
 log = logging.getLogger("methylod")
 
@@ -130,11 +127,3 @@ def read_truth(source: Table) -> pd.DataFrame:
     if not columns:
         raise InputError(f"{described(source)} has no column of proportions. It needs one per cell type.")
     return _as_fractions(pd.DataFrame(columns, index=table.index), marked, source)
-
-
-def read_means(source: Table) -> pd.DataFrame:
-    """Read a table of mean betas as CpGs x cell types. Its rows may have any names."""
-    measured = measure(source if isinstance(source, pd.DataFrame) else Path(source), Request(mask=False))
-    found = match(measured.names, None)
-    means = average(measured.values[:, found.positions], found, measured.where)
-    return pd.DataFrame(means.T, index=found.group_names, columns=measured.sample_names, dtype=np.float64)

@@ -17,10 +17,9 @@ from methylod.datamodel.results import READER_QC
 from methylod.datamodel.variables import label_of, storable
 from methylod.errors import InputError, listed
 from methylod.files import PathLike
-from methylod.io import compression
+from methylod.io import compression, dialect
 from methylod.io.csv_output import unguarded
 from methylod.io.sheets.sample_names import match_names
-from methylod.io.text import dialect
 
 log = logging.getLogger("methylod")
 

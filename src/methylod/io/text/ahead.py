@@ -18,7 +18,7 @@ from typing import IO, TYPE_CHECKING, NamedTuple
 from methylod.datamodel.probe_names import plain
 from methylod.errors import InputError
 from methylod.io import compression
-from methylod.io.text.dialect import split
+from methylod.io.dialect import split
 from methylod.io.text.sniffing import Layout, numbered_lines, sniff
 
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ def is_worthwhile(path: Path) -> bool:
     size = path.stat().st_size if path.is_file() else 0
     if size < WORTHWHILE_BYTES["compressed"] or compression.kind(path) != "text":
         return False
-    return size >= WORTHWHILE_BYTES["plain"] or compression.is_compressed(path)
+    return size >= WORTHWHILE_BYTES["plain"]
 
 
 def likely_probes(reference: Path) -> list[str]:

@@ -5,9 +5,9 @@ import re
 import pandas as pd
 
 from methylod.datamodel.variables import storable
+from methylod.io import dialect
 from methylod.io.sheets.sample_names import match_names
 from methylod.io.sheets.sample_sheets import typed
-from methylod.io.text import dialect
 
 TABLE_END = b"!series_matrix_table_end"
 _KEPT = {"title": "title", "source_name_ch1": "source_name", "platform_id": "platform_id"}

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from methylod.io import compression
+from methylod.io.dialect import BLANK
 from methylod.io.text.ahead import LEADING, Plan
-from methylod.io.text.dialect import BLANK
 from methylod.io.text.sniffing import LONGEST_LINE, too_long
 
 CHUNK = 1 << 20

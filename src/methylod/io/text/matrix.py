@@ -10,12 +10,12 @@ import numpy as np
 from methylod.datamodel.probe_names import is_probe
 from methylod.datamodel.variables import storable
 from methylod.errors import InputError, listed
-from methylod.io import compression
+from methylod.io import compression, dialect
 from methylod.io.blocks import Measured, Request
 from methylod.io.csv_output import unguarded
 from methylod.io.sheets.sample_names import file_sample
 from methylod.io.sheets.sample_sheets import typed
-from methylod.io.text import column_roles, dialect, geo, line_filter
+from methylod.io.text import column_roles, geo, line_filter
 from methylod.io.text.ahead import Scanning, plan_for
 from methylod.io.text.parsing import Grid, decode
 from methylod.io.text.prefetch import overlapped

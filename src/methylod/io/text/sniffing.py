@@ -11,8 +11,7 @@ from pathlib import Path
 
 from methylod.datamodel.probe_names import holds_probes, is_probe
 from methylod.errors import InputError
-from methylod.io import compression
-from methylod.io.text import dialect
+from methylod.io import compression, dialect
 
 LONGEST_LINE = 1 << 27
 MOST_SAMPLES = 1_000_000
