@@ -11,7 +11,7 @@ from methylod.cli.app import app
 from methylod.errors import InputError
 
 # In the order of the help page.
-for _commands in ("run", "planning", "compare", "catalogue", "library", "annotation", "bridge"):
+for _commands in ("run", "planning", "compare", "reference", "bridge"):
     import_module(f"{__name__}.{_commands}")
 
 

@@ -10,14 +10,15 @@ import pytest
 from idat_files import Chip, write_scan
 
 from methylod.errors import InputError
-from methylod.io.idat import cluster, cohort, read_idats
+from methylod.io.idat import cluster, read_idats
+from methylod.io.idat.assembly import Assembly
 
 distributed = pytest.importorskip("distributed")
 
 
 @pytest.fixture
 def options(tmp_path, monkeypatch):
-    monkeypatch.setattr("methylod.io.idat.manifests.cache_folder", lambda: tmp_path / "cache")
+    monkeypatch.setenv("METHYLOD_CACHE", str(tmp_path / "cache"))
     chip = Chip()
     scan = chip.scan()[0]
     for number in range(60):
@@ -28,7 +29,7 @@ def options(tmp_path, monkeypatch):
 
 def test_a_cluster_that_loses_a_worker_equals_the_local_run(options, monkeypatch):
     local = read_idats(**options)
-    finish, finished = cohort._Run.finish, []
+    finish, finished = Assembly.add, []
     loopback = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": "127.0.0.1:0"}
     with (
         distributed.LocalCluster(
@@ -48,7 +49,7 @@ def test_a_cluster_that_loses_a_worker_equals_the_local_run(options, monkeypatch
                 busiest = max(client.has_what().items(), key=lambda held: len(held[1]))[0]
                 os.kill(pids[busiest], signal.SIGKILL)
 
-        monkeypatch.setattr(cohort._Run, "finish", finish_then_kill)
+        monkeypatch.setattr(Assembly, "add", finish_then_kill)
         monkeypatch.setattr(cluster, "MOST_PENDING", 8)
         remote = read_idats(**options, scheduler=workers.scheduler_address)
         assert len(set(pids.values()) - set(client.run(os.getpid).values())) == 1

@@ -26,8 +26,7 @@ CHIP = Chip()
 @pytest.fixture(autouse=True)
 def _offline(tmp_path, monkeypatch):
     """An empty cache, and no array type with an address outside this machine."""
-    for module in ("idat.manifests", "download"):
-        monkeypatch.setattr(f"methylod.io.{module}.cache_folder", lambda: tmp_path / "cache")
+    monkeypatch.setenv("METHYLOD_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(manifests, "PLATFORMS", ())
 
 

@@ -20,6 +20,7 @@ def manifest(shared, tmp_path_factory):
     folder = tmp_path_factory.mktemp("450k")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("methylod.io.idat.manifests.cache_folder", lambda: folder)
+        patch.setattr("methylod.io.idat.manifests.cache_entry", lambda *_: folder / "parsed")
         yield write_450k_manifest(shared, folder / "450k.csv")
 
 

@@ -5,7 +5,6 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, reduce
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -40,11 +39,12 @@ class Source:
         self.plan = Plan(
             design, a, b, controls, self.cpgs.positions, self.snps.positions, self.noob, self.mask
         )
+        if self.probes is None:
+            self.names, self.groups = self.cpgs.group_names, slice(None)
+        else:
+            is_there = self.cpgs.library >= 0
+            self.names, self.groups = pd.Index(self.probes)[is_there], self.cpgs.library[is_there]
         pa.default_memory_pool().release_unused()  # Matching leaves over 100 MB that numpy cannot reuse.
-
-    @cached_property
-    def cpg_names(self) -> pd.Index:
-        return self.cpgs.group_names
 
     @cached_property
     def key(self) -> str:
@@ -53,15 +53,18 @@ class Source:
         return hashlib.sha256(settings + self.plan.wanted.tobytes()).hexdigest()
 
 
-# Setting up takes as long as reading several arrays, and callers go through a cohort plate by plate.
+# Callers go through a cohort plate by plate, and setting up again would add 60% to a call on four arrays.
 source_for = lru_cache(maxsize=2)(Source)
 
 
-def _union(names: Sequence[pd.Index]) -> tuple[pd.Index, list[Any]]:
+def _union(
+    names: Sequence[pd.Index], order: Sequence[str] | None = None
+) -> tuple[pd.Index, list[slice | np.ndarray]]:
     """All the names, and where each list's stand among them."""
     if len(names) == 1:
         return names[0], [slice(None)]
     union = reduce(lambda left, right: left.union(right, sort=False), names)
+    union = union if order is None else pd.Index(order).intersection(union, sort=False)
     return union, [union.get_indexer(own) for own in names]
 
 
@@ -69,28 +72,18 @@ class Assembly:
     """The cohort's matrices, which `add` fills one row at a time from any thread."""
 
     def __init__(self, size: int, sources: Sequence[Source]) -> None:
-        self.sources, probes = sources, sources[0].probes
-        self.columns: list[Any]
-        self.groups: list[Any]
-        if probes is None:
-            self.names, self.columns = _union([source.cpg_names for source in sources])
-            self.groups = [slice(None)] * len(sources)
-        else:
-            libraries = np.array([source.cpgs.library for source in sources])
-            kept = (libraries >= 0).any(axis=0)
-            self.names = pd.Index(probes)[kept]
-            self.columns = [np.flatnonzero(library[kept] >= 0) for library in libraries]
-            self.groups = [library[library >= 0] for library in libraries]
+        self.sources = sources
+        self.names, self.columns = _union([source.names for source in sources], sources[0].probes)
         snps, self.snp_columns = _union([source.snps.group_names for source in sources])
         self.betas = np.full((size, len(self.names)), np.nan)
         self.detection_p = None if sources[0].mask else self.betas.copy()
         self.snp_betas = np.full((size, len(snps)), np.nan)
 
     def add(self, job: Job, outcome: Outcome) -> None:
-        source, columns, groups = self.sources[job.plan], self.columns[job.plan], self.groups[job.plan]
+        source, columns = self.sources[job.plan], self.columns[job.plan]
         for matrix, values in ((self.betas, outcome.betas), (self.detection_p, outcome.detection_p)):
             if matrix is not None and values.size:
-                matrix[job.row, columns] = source.manifest.averaged(values, source.cpgs)[groups]
+                matrix[job.row, columns] = source.manifest.averaged(values, source.cpgs)[source.groups]
         if outcome.snp_betas.size:
             snp_betas = source.manifest.averaged(outcome.snp_betas, source.snps)
             self.snp_betas[job.row, self.snp_columns[job.plan]] = snp_betas

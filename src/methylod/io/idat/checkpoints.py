@@ -2,37 +2,48 @@
 
 import hashlib
 import json
+import logging
 import zipfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from methylod.files import atomic
+from methylod.files import PathLike, atomic
+from methylod.io.idat.assembly import Source
+from methylod.io.idat.manifests import fingerprint
 from methylod.io.idat.preprocess import Job, Outcome
 
 
-def fingerprint(path: Path) -> str:
-    """Text that changes when a file does. Unlike the modification time, ctime cannot be set back."""
-    stat = path.stat()
-    return json.dumps([str(path), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns])
+class Checkpoint:
+    """One file an array, whose name covers both IDATs, the manifest and every option."""
 
+    def __init__(self, folder: PathLike | None, jobs: Sequence[Job], sources: Sequence[Source]) -> None:
+        self.entries: dict[Job, Path] = {}
+        if folder is not None:
+            for job in jobs:
+                described = f"{sources[job.plan].key} {fingerprint(job.green)} {fingerprint(job.red)}"
+                self.entries[job] = Path(folder, f"{hashlib.sha256(described.encode()).hexdigest()[:32]}.npz")
 
-def entry(folder: Path, job: Job, plan_key: str) -> Path:
-    """Where this array's outcome belongs. Its name covers both files, the manifest and every option."""
-    described = f"{plan_key} {fingerprint(job.green)} {fingerprint(job.red)}"
-    return folder / f"{hashlib.sha256(described.encode()).hexdigest()[:32]}.npz"
+    def load(self, job: Job) -> Outcome | None:
+        """The outcome, or None if it is absent or damaged."""
+        try:
+            with self.entries[job].open("rb") as file, np.load(file) as saved:
+                qc, *values = saved.values()
+                outcome = Outcome(json.loads(qc.item()), *values)
+        except (KeyError, OSError, EOFError, ValueError, zipfile.BadZipFile):
+            return None
+        del self.entries[job]  # It need not be saved again.
+        return outcome
 
-
-def save(path: Path, outcome: Outcome) -> None:
-    with atomic(path) as scratch:
-        np.savez(scratch, json.dumps(outcome.qc), outcome.betas, outcome.snp_betas, outcome.detection_p)
-
-
-def load(path: Path) -> Outcome | None:
-    """The outcome, or None if it is absent or damaged."""
-    try:
-        with path.open("rb") as file, np.load(file) as saved:
-            qc, *values = saved.values()
-            return Outcome(json.loads(qc.item()), *values)
-    except (OSError, EOFError, ValueError, zipfile.BadZipFile):
-        return None
+    def save(self, job: Job, outcome: Outcome) -> None:
+        if (entry := self.entries.get(job)) is None:
+            return
+        try:
+            with atomic(entry) as scratch:
+                np.savez(
+                    scratch, json.dumps(outcome.qc), outcome.betas, outcome.snp_betas, outcome.detection_p
+                )
+        except OSError as error:
+            self.entries.clear()
+            logging.getLogger("methylod").warning("If interrupted, this run cannot resume: %s", error)

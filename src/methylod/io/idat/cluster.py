@@ -8,7 +8,7 @@ from dataclasses import replace
 from methylod.errors import InputError
 from methylod.io.idat.layout import Plan
 from methylod.io.idat.preprocess import Job, Outcome, process
-from methylod.parallel import progress
+from methylod.parallel import blocks, progress
 
 Finish = Callable[[Job, Outcome], None]
 
@@ -21,7 +21,7 @@ MOST_PENDING = 1024
 def connected(address: str, plans: Sequence[Plan], finish: Finish) -> Iterator[Callable[[list[Job]], None]]:
     """Yield a function that runs jobs on the cluster and calls `finish` here as each is done."""
     try:
-        from distributed import Client, KilledWorker, as_completed
+        from distributed import Client, Future, KilledWorker, as_completed
     except ImportError as error:
         raise InputError("--scheduler needs Dask. Install it with: pip install 'methylod[dask]'") from error
     try:
@@ -29,18 +29,14 @@ def connected(address: str, plans: Sequence[Plan], finish: Finish) -> Iterator[C
     except (OSError, ValueError) as error:
         raise InputError(f"No Dask scheduler answers at {address}: {error}") from error
 
-    def run(jobs: list[Job]) -> None:
-        def submit(job: Job) -> None:
-            future = client.submit(process, job, shared[job.plan], pure=False)
-            pending[future] = job
-            arrivals.add(future)
+    def arrivals(jobs: list[Job]) -> Iterator[tuple[Future, Job]]:
+        for batch in blocks(len(jobs), MOST_PENDING):
+            pending = {client.submit(process, job, shared[job.plan], pure=False): job for job in jobs[batch]}
+            for future in as_completed(list(pending), loop=client.loop):
+                yield future, pending.pop(future)
 
-        pending: dict[object, Job] = {}
-        arrivals, waiting = as_completed(loop=client.loop), iter(jobs[MOST_PENDING:])
-        for job in jobs[:MOST_PENDING]:
-            submit(job)
-        for future in progress(arrivals, "Reading arrays", len(jobs)):
-            job = pending.pop(future)
+    def run(jobs: list[Job]) -> None:
+        for future, job in progress(arrivals(jobs), "Reading arrays", len(jobs)):
             try:
                 outcome = future.result()
             except (OSError, ImportError, KilledWorker) as error:
@@ -49,8 +45,6 @@ def connected(address: str, plans: Sequence[Plan], finish: Finish) -> Iterator[C
                     "of methylod, and the IDAT files at the same path."
                 ) from error
             finish(job, outcome)
-            if (following := next(waiting, None)) is not None:
-                submit(following)
 
     with client:
         with warnings.catch_warnings():

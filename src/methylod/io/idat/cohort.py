@@ -1,10 +1,10 @@
 """A folder of arrays as one AnnData."""
 
 import logging
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import pandas as pd
 from anndata import AnnData
@@ -12,15 +12,16 @@ from anndata import AnnData
 from methylod.datamodel.results import READER_QC
 from methylod.errors import InputError
 from methylod.files import PathLike
-from methylod.io.idat import checkpoints, cluster
+from methylod.io.idat import cluster
 from methylod.io.idat.assembly import Assembly, source_for
 from methylod.io.idat.binary import BadArray, count_addresses
+from methylod.io.idat.checkpoints import Checkpoint
 from methylod.io.idat.findings import qc_table
 from methylod.io.idat.folders import Pair, find_pairs
 from methylod.io.idat.layout import WRONG_MANIFEST
 from methylod.io.idat.manifests import Manifest, load_manifest, platform_of, remember, usual_manifest
 from methylod.io.idat.naming import describe
-from methylod.io.idat.preprocess import Job, Outcome, process
+from methylod.io.idat.preprocess import FAILED_ARRAY, Findings, Job, Outcome, process
 from methylod.io.sheets.sample_sheets import read_sheet
 from methylod.options import check_choice
 from methylod.parallel import each, progress
@@ -28,7 +29,6 @@ from methylod.parallel import each, progress
 log = logging.getLogger("methylod")
 
 Preprocessing = Literal["noob", "raw"]
-Findings = list[dict[str, Any]]
 
 # So many arrays of each size go first, and a manifest that fits none of them is refused there and then.
 _SCOUTS = 16
@@ -53,7 +53,7 @@ def _inspect(pair: Pair, given: Manifest | None) -> tuple[Path, Path, int]:
 
 
 def _jobs(
-    pairs: Sequence[Pair], given: Manifest | None, found: Findings
+    pairs: Sequence[Pair], given: Manifest | None, found: list[Findings]
 ) -> tuple[list[Job], list[Job], list[Manifest]]:
     """The arrays to read first, the others, and the manifests that they need."""
     by_size: dict[int, list[tuple[int, Path, Path]]] = {}
@@ -79,69 +79,19 @@ def _jobs(
     return scouts, others, list(manifests.values())
 
 
-def _was_measured(qc: dict[str, Any]) -> bool:
-    return "undetected" in qc
-
-
-def _refuse_wrong_manifest(pairs: Sequence[Pair], found: Findings, manifests: Sequence[Manifest]) -> None:
-    statuses = (qc.get("status", "").partition(": ") for qc in found)
-    misfits = [
-        (pair.name, why)
-        for pair, (code, _, why) in zip(pairs, statuses, strict=True)
-        if code == WRONG_MANIFEST
-    ]
-    if misfits and not any(map(_was_measured, found)):
-        name, why = misfits[0]
+def _refuse_wrong_manifest(
+    pairs: Sequence[Pair], found: list[Findings], manifests: Sequence[Manifest]
+) -> None:
+    misfits = [row for row, qc in enumerate(found) if qc.get("status", "").startswith(WRONG_MANIFEST)]
+    if misfits and not any("undetected" in qc for qc in found):
+        name, why = pairs[misfits[0]].name, found[misfits[0]]["status"].partition(": ")[2]
         raise InputError(
             f"The manifest {manifests[0].source} is the wrong one for {name} ({why}). "
             "Pass Illumina's manifest for this array type with --manifest."
         )
 
 
-class _Run:
-    """Takes jobs through the checkpoint, then threads or a cluster, into the matrices."""
-
-    def __init__(self, assembly: Assembly, found: Findings, checkpoint: PathLike | None) -> None:
-        self.assembly, self.found = assembly, found
-        self.folder = None if checkpoint is None else Path(checkpoint)
-        self.entries: dict[Job, Path] = {}
-
-    def resume(self, jobs: list[Job]) -> list[Job]:
-        """Take in the arrays that an earlier run finished, and return the rest."""
-        if self.folder is None:
-            return jobs
-        remaining = []
-        for job in jobs:
-            entry = checkpoints.entry(self.folder, job, self.assembly.sources[job.plan].key)
-            if (outcome := checkpoints.load(entry)) is None:
-                self.entries[job] = entry
-                remaining.append(job)
-            else:
-                self.finish(job, outcome)
-        return remaining
-
-    def finish(self, job: Job, outcome: Outcome) -> None:
-        self.assembly.add(job, outcome)
-        self.found[job.row] |= outcome.qc
-        if (entry := self.entries.get(job)) is not None:
-            try:
-                checkpoints.save(entry, outcome)
-            except OSError as error:
-                self.entries.clear()
-                log.warning("If interrupted, this run cannot resume: %s", error)
-
-    def runner(self, scheduler: str | None) -> AbstractContextManager[Callable[[list[Job]], object]]:
-        plans = [source.plan for source in self.assembly.sources]
-        if scheduler is not None:
-            return cluster.connected(scheduler, plans, self.finish)
-        return nullcontext(
-            lambda jobs: each(
-                lambda job: self.finish(job, process(job, plans[job.plan])), jobs, "Reading arrays"
-            )
-        )
-
-
-def _unreadable(path: PathLike, pairs: Sequence[Pair], found: Findings) -> InputError:
+def _unreadable(path: PathLike, pairs: Sequence[Pair], found: list[Findings]) -> InputError:
     return InputError(f"No array in {path} could be used. For {pairs[0].name}: {found[0]['status']}.")
 
 
@@ -171,31 +121,44 @@ def read_idats(
     pairs = find_pairs(path)
     if samples is not None:
         read_sheet(samples)  # A fault in the sheet should not wait for a long read.
-    found: Findings = [{} for _ in pairs]
+    found: list[Findings] = [{} for _ in pairs]
     scouts, others, manifests = _jobs(pairs, None if manifest is None else load_manifest(manifest), found)
     if not scouts:
         _refuse_wrong_manifest(pairs, found, manifests)
         raise _unreadable(path, pairs, found)
     wanted = None if probes is None else tuple(dict.fromkeys(map(str, probes)))
-    assembly = Assembly(
-        len(pairs), [source_for(one, wanted, preprocessing == "noob", mask) for one in manifests]
-    )
-    run = _Run(assembly, found, checkpoint)
-    first, later = run.resume(scouts), run.resume(others)
-    if resumed := len(scouts) + len(others) - len(first) - len(later):
-        log.info("Resuming: %d of %d arrays are already done.", resumed, len(pairs))
-    with run.runner(scheduler) as work:
-        work(first)
-        _refuse_wrong_manifest(pairs, found, manifests)
-        work(later)
-    if not any(_was_measured(qc) or qc["status"].startswith("failed_array") for qc in found):
+    sources = [source_for(one, wanted, preprocessing == "noob", mask) for one in manifests]
+    assembly, kept = Assembly(len(pairs), sources), Checkpoint(checkpoint, scouts + others, sources)
+
+    def finish(job: Job, outcome: Outcome) -> None:
+        assembly.add(job, outcome)
+        found[job.row] |= outcome.qc
+        kept.save(job, outcome)
+
+    def on_threads(jobs: list[Job]) -> None:
+        each(lambda job: finish(job, process(job, plans[job.plan])), jobs, "Reading arrays")
+
+    plans, done = [source.plan for source in sources], set()
+    for job in scouts + others:
+        if (outcome := kept.load(job)) is not None:
+            finish(job, outcome)
+            done.add(job)
+    if done:
+        log.info("Resuming: %d of %d arrays are already done.", len(done), len(pairs))
+    with (
+        nullcontext(on_threads) if scheduler is None else cluster.connected(scheduler, plans, finish) as work
+    ):
+        for jobs in (scouts, others):
+            work([job for job in jobs if job not in done])
+            _refuse_wrong_manifest(pairs, found, manifests)
+    if not any("undetected" in qc or qc["status"].startswith(FAILED_ARRAY) for qc in found):
         raise _unreadable(path, pairs, found)
     for number in {job.plan for job in scouts if "status" not in found[job.row]}:
         remember(manifests[number])
 
-    obs = describe(pairs, [str(qc.get("sentrix_id") or "") for qc in found], samples)
+    obs = describe(pairs, [qc.get("sentrix_id", "") for qc in found], samples)
     qc = qc_table(obs, found, assembly.snp_betas)
-    platforms = sorted({qc["platform"] for qc in found if _was_measured(qc)})
+    platforms = sorted({qc["platform"] for qc in found if "undetected" in qc})
     return AnnData(
         assembly.betas,
         obs=obs,

@@ -1,13 +1,13 @@
 """The table of quality control, with warnings about conversion, beads and who each sample came from."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from methylod.core.arrays import array_qc
 from methylod.datamodel.results import OK
+from methylod.io.idat.preprocess import Findings
 from methylod.io.sheets.sample_sheets import column_called
 
 LEAST_CONVERSION = 0.8
@@ -54,7 +54,7 @@ def _identity(obs: pd.DataFrame, snp_betas: np.ndarray, warnings: list[list[str]
     return partners
 
 
-def qc_table(obs: pd.DataFrame, found: Sequence[dict[str, Any]], snp_betas: np.ndarray) -> pd.DataFrame:
+def qc_table(obs: pd.DataFrame, found: Sequence[Findings], snp_betas: np.ndarray) -> pd.DataFrame:
     """One row per sample of `obs`, from each array's own findings and the betas of all arrays' SNP probes."""
     qc = pd.DataFrame(list(found), obs.index, _TEXTS + _NUMBERS).astype(dict.fromkeys(_NUMBERS, float))
     qc[_TEXTS] = qc[_TEXTS].astype(object).where(qc[_TEXTS].notna(), "")

@@ -1,9 +1,7 @@
 """Array types, and their manifests: given, cached or downloaded."""
 
-import hashlib
 import json
 import logging
-import os
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -16,9 +14,8 @@ import pyarrow.compute as pc
 from methylod import __version__
 from methylod.datamodel.probes import Matching, average, match, texts
 from methylod.errors import InputError
-from methylod.files import PathLike, atomic, cache_folder
+from methylod.files import PathLike, atomic, cache_entry, cache_folder
 from methylod.io.idat import manifest_csv
-from methylod.io.idat.checkpoints import fingerprint
 
 log = logging.getLogger("methylod")
 
@@ -103,18 +100,19 @@ class Manifest:
         return average(values[None], replicates, lambda _: self.source)[0]
 
 
+def fingerprint(path: Path) -> str:
+    """Text that changes when a file does. Unlike the modification time, ctime cannot be set back."""
+    stat = path.stat()
+    return json.dumps([str(path), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns])
+
+
 def _cached_path(name: str) -> Path:
     return cache_folder() / "manifests" / name
 
 
-def _parsed_path(source: str) -> Path:
-    """One entry per file, so that a changed manifest replaces its earlier self."""
-    return _cached_path(hashlib.sha256(os.fsencode(source)).hexdigest()[:32] + ".arrow")
-
-
 def _cached(key: str, source: str) -> Manifest | None:
     try:
-        table = pa.ipc.open_file(pa.memory_map(str(_parsed_path(source)))).read_all()
+        table = pa.ipc.open_file(pa.memory_map(str(cache_entry("manifests", source)))).read_all()
     except (OSError, pa.ArrowInvalid):
         return None
     return Manifest(table, source, key) if table.schema.metadata[b"key"] == key.encode() else None
@@ -132,7 +130,7 @@ def load_manifest(path: PathLike) -> Manifest:
     table = table.replace_schema_metadata({**table.schema.metadata, "key": key})
     with (
         suppress(OSError),  # With nowhere to write, every run parses.
-        atomic(_parsed_path(str(path))) as scratch,
+        atomic(cache_entry("manifests", path)) as scratch,
         pa.ipc.new_file(str(scratch), table.schema) as writer,
     ):
         writer.write_table(table)

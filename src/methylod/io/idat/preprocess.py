@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,11 +24,23 @@ class Job(NamedTuple):
     plan: int
 
 
+class Findings(TypedDict, total=False):
+    """One array's quality control. It has a `status` only if that is not "ok"."""
+
+    status: str
+    platform: str
+    sentrix_id: str
+    undetected: float
+    mean_beads: float
+    low_beads: float
+    bisulfite_conversion: float
+
+
 @dataclass
 class Outcome:
-    """Findings, with `status` only if it is not "ok". Values are in the plan's order, or empty."""
+    """Values are in the plan's order, or empty."""
 
-    qc: dict[str, Any]
+    qc: Findings
     betas: NDArray = field(default_factory=lambda: np.empty(0))
     snp_betas: NDArray = field(default_factory=lambda: np.empty(0))
     detection_p: NDArray = field(default_factory=lambda: np.empty(0))
@@ -92,7 +104,7 @@ class _Array:
             values[probes.places] = array_qc.detection_p(*self.against_noise(probes, self.signals(probes)))
         return values
 
-    def findings(self) -> dict[str, Any]:
+    def findings(self) -> Findings:
         def control(group: str, colour: int) -> NDArray:
             return self.corrected(self.control(group, colour), colour)
 
@@ -126,7 +138,7 @@ def _scans(job: Job) -> tuple[Scan, Scan]:
 
 def process(job: Job, plan: Plan) -> Outcome:
     """A fault of the array becomes its status. Without masking, even a failed array keeps its betas."""
-    qc: dict[str, Any] = {}
+    qc: Findings = {}
     try:
         green, red = _scans(job)
         qc["sentrix_id"] = green.sentrix_id

@@ -1,4 +1,4 @@
-"""The commands that make and inspect references."""
+"""The commands under `methylod reference`, but for `import`, which needs R."""
 
 import logging
 from pathlib import Path
@@ -18,6 +18,20 @@ from methylod.options import IDOL_ROUNDS, SEED, Search, Selection
 log = logging.getLogger("methylod")
 
 SummaryTable = Literal["cell_types", "separation", "overlap", "arrays", "components"]
+Manifest = Annotated[Path, Option(metavar="FILE", help="Illumina's manifest CSV for the library's array.")]
+
+
+@reference_app.command("list")
+def list_references() -> None:
+    """The catalogue, as CSV on stdout."""
+    a.print_table(ml.references.catalogue())
+
+
+@reference_app.command()
+def fetch(names: Annotated[list[str], Argument(metavar="NAME...", help="Catalogue names.")]) -> None:
+    """Download entries into the cache, and print their paths."""
+    for path in [path for name in names for path in ml.references.fetch(name)]:
+        echo(path)
 
 
 @reference_app.command()
@@ -129,3 +143,20 @@ def summary(
         a.print_table(tables[table])
     else:
         raise InputError(f"{reference} holds only means, and the table '{table}' needs purified arrays.")
+
+
+@reference_app.command()
+def context(reference: a.ReferenceArgument, manifest: Manifest) -> None:
+    """Where a library's CpGs lie in the genome, as CSV on stdout."""
+    a.print_table(ml.tl.genomic_context(ml.references.load(reference), manifest=manifest))
+
+
+@reference_app.command()
+def enrichment(
+    reference: a.ReferenceArgument,
+    manifest: Manifest,
+    gene_sets: Annotated[Path, Option(metavar="GMT", help="Sets of gene symbols, in the GMT format.")],
+) -> None:
+    """The gene sets that a library's CpGs favour, as CSV on stdout."""
+    library = ml.references.load(reference)
+    a.print_table(ml.tl.enrichment(library, manifest=manifest, gene_sets=gene_sets))
