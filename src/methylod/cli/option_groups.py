@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
@@ -96,7 +96,9 @@ class Published(Group):
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show typer each field of a command's groups as an option, and gather them again for the call."""
     own = inspect.signature(command).parameters
-    groups = {name: each.annotation for name, each in own.items() if is_dataclass(each.annotation)}
+    groups = {
+        name: each.annotation for name, each in own.items() if each.annotation in Group.__subclasses__()
+    }
     fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
 
     @wraps(command)

@@ -39,6 +39,7 @@ class Source:
         self.plan = Plan(
             design, a, b, controls, self.cpgs.positions, self.snps.positions, self.noob, self.mask
         )
+        self.groups: slice | np.ndarray
         if self.probes is None:
             self.names, self.groups = self.cpgs.group_names, slice(None)
         else:
