@@ -1,9 +1,10 @@
 """The vocabulary and defaults that the Python API and the command line share."""
 
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 from methylod.errors import InputError, unknown
 
+# Each name is also that of a file in core/estimators, and each model's that of a file in fitting.
 Method = Literal["cp", "weighted", "rpc", "cbs"]
 Constraint = Literal["at-most-one", "one", "none"]
 Model = Literal["calibrated", "published"]
@@ -24,7 +25,7 @@ SEED = 0
 KEY = "proportions"
 
 
-def check_choice(kind: str, value: object, choices: Any) -> None:
+def check_choice(kind: str, value: object, choices: object) -> None:
     """Refuse a value that is not one of a Literal's."""
     if value not in get_args(choices):
         raise unknown(kind, value, get_args(choices))

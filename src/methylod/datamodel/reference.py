@@ -4,7 +4,6 @@ import hashlib
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -83,7 +82,7 @@ class Reference:
         return cls.from_arrays(AnnData(means.to_numpy(dtype=np.float64).T, obs=obs, var=var), **about)
 
     @property
-    def about(self) -> dict[str, Any]:
+    def about(self) -> dict[str, str]:
         """The name, platform, preprocessing and citation."""
         return dict(self.adata.uns["reference"])
 

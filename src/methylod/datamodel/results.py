@@ -1,4 +1,4 @@
-"""The one function that writes results to an AnnData, and those that read them back.
+"""A typed view of the results in an AnnData. Nothing else knows their keys.
 
 Under the key "proportions", a result is:
 
@@ -7,131 +7,251 @@ Under the key "proportions", a result is:
 - `obsm["proportions_covariance"]`: the joint error, samples x types x types, and
   `obsm["proportions_unlabelled"]`: the estimates in its order
 - `obsm["proportions_qc"]`: status, n_cpgs, fit_rmse, total, and whatever the reader found
-- `obsm["proportions_<table>"]` and `obsm["proportions_<table>_<column>"]`, for each table in `DERIVED`:
-  frames of samples x ratios, lineages or counts
+- `obsm["proportions_<table>"]` and `obsm["proportions_<table>_<column>"]`, for ratios, lineages and counts
 - `uns["proportions"]`: parameters, reference, limits, coverage, and how ratios and lineages are defined
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Literal, NamedTuple, NotRequired, TypedDict, TypeVar
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from methylod.core.estimators.hierarchy import Uncertainty
 from methylod.datamodel.matrix_columns import in_memory
 from methylod.errors import InputError
+from methylod.options import KEY, Constraint, Model
 
 OK, POOR_FIT, TOO_FEW_CPGS, NO_FIT = "ok", "poor_fit", "too_few_cpgs", "no_fit"
+POOR_FIT_RMSE = 0.1  # CETYGO's threshold (Vellame et al. 2023).
+POOR_FIT_TOTAL = 0.2  # How far from 1 the fractions may sum.
 # Readers put per-sample findings here. A `status` other than "ok" withholds that sample's estimates.
 READER_QC = "array_qc"
-ESTIMATES = ("estimate", "lower", "upper", "lob", "lod", "detected")
-# Tables derived from the estimates: what a row is called, and the columns.
-DERIVED = {
-    "ratios": ("ratio", ("estimate", "lower", "upper", "censored")),
-    "lineages": ("lineage", ("estimate", "lower", "upper", "lob", "detected")),
-    "counts": ("cell_type", ("estimate", "lower", "upper", "detected")),
-}
 
 
-def part_of(table: str, column: str) -> str:
-    """The part that holds one column of a derived table."""
-    return table if column == "estimate" else f"{table}_{column}"
+class Estimates(NamedTuple):
+    estimate: pd.DataFrame
+    lower: pd.DataFrame
+    upper: pd.DataFrame
+    lob: pd.DataFrame
+    lod: pd.DataFrame
+    detected: pd.DataFrame
 
 
-def _slot(key: str, part: str) -> str:
-    return key if part == "estimate" else f"{key}_{part}"
+class Lineages(NamedTuple):
+    estimate: pd.DataFrame
+    lower: pd.DataFrame
+    upper: pd.DataFrame
+    lob: pd.DataFrame
+    detected: pd.DataFrame
 
 
-def _earlier_parts(adata: AnnData, key: str) -> list[str]:
-    """The parts of an earlier result. `anndata.concat` drops their list, and then any may be there."""
-    if has_record(adata, key):
-        return [str(part) for part in adata.uns[key]["parts"]]
-    derived = [part_of(table, column) for table, (_, columns) in DERIVED.items() for column in columns]
-    return [*ESTIMATES, "covariance", "unlabelled", "qc", *derived] if has(adata, key, "qc") else []
+class Ratios(NamedTuple):
+    estimate: pd.DataFrame
+    lower: pd.DataFrame
+    upper: pd.DataFrame
+    censored: pd.DataFrame
 
 
-def store(
-    adata: AnnData,
-    key: str,
-    parts: Mapping[str, pd.DataFrame | np.ndarray],
-    about: Mapping[str, Any] | None = None,
-) -> None:
-    """Store per-sample parts, whose rows are in the order of `obs`, and facts `about` the whole result.
-
-    New estimates first remove everything that was derived from the earlier ones.
-    """
-    earlier, stale = adata.uns.get(key, {}), set()
-    if key in adata.uns and not (isinstance(earlier, Mapping) and "parts" in earlier):
-        raise InputError(f"uns['{key}'] holds something else. Rename it, or pass another key_added.")
-    if "estimate" in parts:
-        earlier, stale = {}, {_slot(key, part) for part in _earlier_parts(adata, key)}
-    kept = {slot: value for slot, value in adata.obsm.items() if slot not in stale}
-    adata.obsm = kept | {
-        _slot(key, part): value.set_axis(adata.obs_names) if hasattr(value, "set_axis") else value
-        for part, value in parts.items()
-    }
-    stored = list(dict.fromkeys([*map(str, earlier.get("parts", [])), *parts]))
-    adata.uns[key] = {**earlier, **(about or {}), "parts": stored}
+class Counts(NamedTuple):
+    estimate: pd.DataFrame
+    lower: pd.DataFrame
+    upper: pd.DataFrame
+    detected: pd.DataFrame
 
 
-def has(adata: AnnData, key: str, part: str) -> bool:
-    return _slot(key, part) in adata.obsm
+Frames = TypeVar("Frames", Estimates, Lineages, Ratios, Counts)
 
 
-def fetch(adata: AnnData, key: str, part: str = "estimate") -> Any:
-    """One stored part: "estimate", "lower", "qc", "covariance" and so on."""
-    stored = adata.obsm  # Once, since anndata checks all of obsm on every access.
-    value = stored.get(_slot(key, part))
-    if value is None:
-        steps = dict.fromkeys(("estimate", "qc"), "ml.tl.deconvolve or ml.run") | {"counts": "ml.tl.counts"}
-        step = steps.get(part, "ml.run")
-        raise InputError(f"obsm['{_slot(key, part)}'] is missing. Call {step} first.")
-    if isinstance(value, pd.DataFrame) and not value.index.equals(adata.obs_names):
-        raise InputError(f"The rows of obsm['{_slot(key, part)}'] are not those of obs. Call ml.run again.")
-    if part in ("lower", "upper", "lob", "lod", "detected", "covariance") and not _is_unchanged(
-        stored, key, value
-    ):
-        raise InputError(
-            f"obsm['{key}'] no longer matches its intervals: it was reordered or edited, or joined from runs "
-            "with other orders of cell types. Call ml.run again."
-        )
-    return value
+class Parameters(TypedDict, total=False):
+    """The settings that reports and later steps read. `deconvolve` records only the first two."""
+
+    method: str
+    constraint: Constraint
+    model: Model
+    alpha: float
+    beta: float
+    concentration: float
+    precision: float
+    donor_precision: float
+    seed: int
 
 
-def _is_unchanged(stored: Mapping[str, Any], key: str, value: Any) -> bool:
-    """The covariance has no labels, so an unlabelled copy of the estimates shows the order that it has."""
-    estimates, witness = stored.get(key), stored.get(_slot(key, "unlabelled"))
-    if estimates is None or witness is None:
-        return False
-    if isinstance(value, pd.DataFrame):
-        return bool(value.columns.equals(estimates.columns))
-    return np.array_equal(estimates, witness, equal_nan=True)
+class Record(TypedDict):
+    """The facts about a whole result. A reference is its name, platform, citation, checksum and so on."""
+
+    version: str
+    parameters: Parameters
+    reference: dict[str, str]
+    refinements: dict[str, dict[str, str]]
+    coverage: pd.DataFrame
+    limits: NotRequired[pd.DataFrame]
+    ratios: NotRequired[dict[str, list[str]]]
+    lineages: NotRequired[dict[str, list[str]]]
 
 
-def record(adata: AnnData, key: str) -> Mapping[str, Any]:
-    """The facts about the whole result, in `uns`."""
-    fetch(adata, key)
-    if not has_record(adata, key):
-        raise InputError(
-            f"uns['{key}'] lacks the record of the run. Call ml.run again, or join batches with "
-            "anndata.concat(..., uns_merge='first')."
-        )
-    return adata.uns[key]
+def _parts(kind: type[Frames]) -> list[str]:
+    if kind is Estimates:
+        return list(kind._fields)
+    return [kind.__name__.lower(), *(f"{kind.__name__.lower()}_{column}" for column in kind._fields[1:])]
 
 
-def definitions(adata: AnnData, key: str, table: str) -> dict[str, str]:
-    """How each ratio or lineage is made. The names are stored as values, since h5ad keys cannot hold "/"."""
-    stored = record(adata, key)[table]
-    return dict(zip(map(str, stored["names"]), map(str, stored["definitions"]), strict=True))
+def long_form(label: str, frames: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """One row per sample and column of the frames, which `label` names; and one column per frame."""
+    samples, names = frames["estimate"].axes
+    table = {"sample": samples.repeat(len(names)), label: np.tile(names.to_numpy(), len(samples))}
+    return pd.DataFrame(table | {column: frame[names].to_numpy().ravel() for column, frame in frames.items()})
 
 
-def has_record(adata: AnnData, key: str) -> bool:
-    found = adata.uns.get(key)
-    return isinstance(found, Mapping) and {"parameters", "parts", "coverage"} <= found.keys()
+def side_by_side(
+    kind: type[Frames], found: Mapping[str, tuple[np.ndarray, ...]], samples: pd.Index
+) -> Frames:
+    """One frame per field of `kind`, from each name's values of those fields."""
+    columns = ({name: parts[at] for name, parts in found.items()} for at in range(len(kind._fields)))
+    return kind._make(pd.DataFrame(each, samples, pd.Index(list(found), dtype=str)) for each in columns)
 
 
-def checked_findings(stored: Any, samples: pd.Index) -> pd.DataFrame:
+class Result:
+    """The result under one key. Each property checks what it reads, and says which step is missing."""
+
+    def __init__(self, adata: AnnData, key: str = KEY) -> None:
+        self.adata, self.key = adata, key
+
+    def _slot(self, part: str) -> str:
+        return self.key if part == "estimate" else f"{self.key}_{part}"
+
+    def _read(self, *parts: str, step: str = "ml.run") -> list[pd.DataFrame]:
+        stored, slots = self.adata.obsm, list(map(self._slot, parts))  # anndata checks obsm on every access.
+        for slot in slots:
+            if slot not in stored:
+                raise InputError(f"obsm['{slot}'] is missing. Call {step} first.")
+            if isinstance(stored[slot], pd.DataFrame) and not stored[slot].index.equals(self.adata.obs_names):
+                raise InputError(f"The rows of obsm['{slot}'] are not those of obs. Call ml.run again.")
+        return [stored[slot] for slot in slots]
+
+    def _check_match(self, matches: bool) -> None:
+        if not matches:
+            raise InputError(
+                f"obsm['{self.key}'] no longer matches its intervals: it was reordered or edited, or joined from "
+                "runs with other orders of cell types. Call ml.run again."
+            )
+
+    @property
+    def has_intervals(self) -> bool:
+        return self._slot("lower") in self.adata.obsm
+
+    @property
+    def has_counts(self) -> bool:
+        return self._slot("counts") in self.adata.obsm
+
+    @property
+    def has_record(self) -> bool:
+        found = self.adata.uns.get(self.key)
+        return isinstance(found, Mapping) and {"parameters", "parts", "coverage"} <= found.keys()
+
+    @property
+    def proportions(self) -> pd.DataFrame:
+        return self._read("estimate", step="ml.tl.deconvolve or ml.run")[0]
+
+    @property
+    def qc(self) -> pd.DataFrame:
+        return self._read("qc", step="ml.tl.deconvolve or ml.run")[0]
+
+    @property
+    def estimates(self) -> Estimates:
+        found = Estimates(self.proportions, *self._read(*Estimates._fields[1:]))
+        self._check_match(all(frame.columns.equals(found.estimate.columns) for frame in found))
+        return found
+
+    @property
+    def covariance(self) -> np.ndarray:
+        """It has no labels, so an unlabelled copy of the estimates shows the order that it has."""
+        estimates, (covariance, witness) = self.proportions, self._read("covariance", "unlabelled")
+        self._check_match(np.array_equal(estimates, witness, equal_nan=True))
+        return covariance
+
+    @property
+    def uncertainty(self) -> Uncertainty:
+        return Uncertainty._make([*map(np.asarray, self.estimates[1:5]), self.covariance])
+
+    @property
+    def lineages(self) -> Lineages:
+        return Lineages(*self._read(*_parts(Lineages)))
+
+    @property
+    def ratios(self) -> Ratios:
+        return Ratios(*self._read(*_parts(Ratios)))
+
+    @property
+    def counts(self) -> Counts:
+        return Counts(*self._read(*_parts(Counts), step="ml.tl.counts"))
+
+    @property
+    def record(self) -> Record:
+        self._read("estimate", step="ml.tl.deconvolve or ml.run")
+        if not self.has_record:
+            raise InputError(
+                f"uns['{self.key}'] lacks the record of the run. Call ml.run again, or join batches with "
+                "anndata.concat(..., uns_merge='first')."
+            )
+        return self.adata.uns[self.key]
+
+    @property
+    def limits(self) -> pd.DataFrame:
+        self._read("lob")
+        return self.record["limits"]
+
+    def definitions(self, table: Literal["ratios", "lineages"]) -> dict[str, str]:
+        """How each ratio or lineage is made. The names are values, as h5ad keys cannot hold "/"."""
+        stored = self.record[table]
+        return dict(zip(map(str, stored["names"]), map(str, stored["definitions"]), strict=True))
+
+    @property
+    def pooled_lineages(self) -> list[str]:
+        """The lineages that are more than another name for one cell type."""
+        cell_types, names = self.proportions.columns, self.lineages.estimate.columns
+        definitions = self.definitions("lineages")
+        return [name for name in names if definitions[name] not in cell_types]
+
+    def _write(self, parts: Mapping[str, pd.DataFrame | np.ndarray], about: Mapping[str, object]) -> None:
+        earlier = self.adata.uns.get(self.key, {})
+        self.adata.obsm = dict(self.adata.obsm) | {self._slot(part): value for part, value in parts.items()}
+        stored = list(dict.fromkeys([*map(str, earlier.get("parts", [])), *parts]))
+        self.adata.uns[self.key] = {**earlier, **about, "parts": stored}
+
+    def store_estimates(self, proportions: pd.DataFrame, qc: pd.DataFrame, record: Record) -> None:
+        """Start a new result. Everything that was derived from earlier estimates is removed."""
+        earlier = self.adata.uns.get(self.key, {"parts": []})
+        if not (isinstance(earlier, Mapping) and "parts" in earlier):
+            raise InputError(f"uns['{self.key}'] holds something else. Rename it, or pass another key_added.")
+        stale = list(earlier["parts"])
+        if not self.has_record and self._slot("qc") in self.adata.obsm:  # `anndata.concat` drops the list.
+            stale = [
+                "covariance",
+                "unlabelled",
+                *_parts(Estimates),
+                *_parts(Lineages),
+                *_parts(Ratios),
+                *_parts(Counts),
+            ]
+        gone = set(map(self._slot, stale))
+        self.adata.obsm = {slot: value for slot, value in self.adata.obsm.items() if slot not in gone}
+        self.adata.uns[self.key] = {}
+        self._write({"estimate": proportions, "qc": qc}, record)
+
+    def store_uncertainty(self, error: Uncertainty, limits: pd.DataFrame) -> None:
+        estimates = self.proportions
+        parts = {name: pd.DataFrame(getattr(error, name), *estimates.axes) for name in Estimates._fields[1:5]}
+        parts |= {"detected": estimates > error.lob, "covariance": error.covariance}
+        self._write(parts | {"unlabelled": estimates.to_numpy(copy=True)}, {"limits": limits})
+
+    def store(self, frames: Frames, **about: object) -> None:
+        """Add a table that is derived from the estimates, and facts about it."""
+        self._write(dict(zip(_parts(type(frames)), frames, strict=True)), about)
+
+
+def checked_findings(stored: object, samples: pd.Index) -> pd.DataFrame:
     """What `obsm[READER_QC]` holds, if anything. A sample that has no status there is "ok"."""
     findings = pd.DataFrame(index=samples) if stored is None else in_memory(stored)
     if not (isinstance(findings, pd.DataFrame) and findings.index.equals(samples)):
@@ -149,3 +269,15 @@ def withheld(findings: pd.DataFrame) -> np.ndarray:
     return (
         (findings["status"] != OK).to_numpy(bool) if "status" in findings else np.zeros(len(findings), bool)
     )
+
+
+def fetch(adata: AnnData, key: str, part: str = "estimate") -> pd.DataFrame:
+    return Result(adata, key)._read(part)[0]
+
+
+def record(adata: AnnData, key: str) -> Record:
+    return Result(adata, key).record
+
+
+def definitions(adata: AnnData, key: str, table: str) -> dict[str, str]:
+    return Result(adata, key).definitions(table)

@@ -12,10 +12,10 @@ from methylod.core.stats.compositions import clr
 from methylod.core.stats.ratios import replaced
 from methylod.datamodel import results, variables
 from methylod.datamodel.design_matrix import design_of
+from methylod.datamodel.results import Result
 from methylod.errors import InputError, listed
 from methylod.options import ALPHA, KEY, check_alpha
 from methylod.tl._covariates import ever_detected
-from methylod.tl.derived import pooled_lineages
 
 log = logging.getLogger("methylod")
 
@@ -27,7 +27,7 @@ def _names(names: str | Sequence[str]) -> list[str]:
 def _usable(adata: AnnData, table: pd.DataFrame, key: str) -> np.ndarray:
     """Which samples have estimates and every column."""
     gaps = table.isna().set_axis([f"'{name}'" for name in table], axis=1)
-    gaps["estimates"] = results.fetch(adata, key).isna().any(axis=1)
+    gaps["estimates"] = Result(adata, key).proportions.isna().any(axis=1)
     for name, lacking in gaps.items():
         if lacking.any():
             log.warning(
@@ -39,27 +39,30 @@ def _usable(adata: AnnData, table: pd.DataFrame, key: str) -> np.ndarray:
             f"Only {usable.sum()} of {len(usable):,} samples have estimates and {listed(table.columns)}. "
             "A comparison needs at least 3."
         )
-    if poor := (results.fetch(adata, key, "qc")["status"][usable] == results.POOR_FIT).sum():
+    if poor := (Result(adata, key).qc["status"][usable] == results.POOR_FIT).sum():
         log.info("%d of the samples compared have the status %s.", poor, results.POOR_FIT)
     return usable
 
 
 def _outcomes(adata: AnnData, key: str, usable: np.ndarray) -> tuple[pd.DataFrame, pd.Series]:
     """Samples x (measure, name), and the share of each that is below its limit."""
+    result = Result(adata, key)
+    estimates, lineages, ratios = result.estimates, result.lineages, result.ratios
 
-    def part(name: str) -> pd.DataFrame:
-        return results.fetch(adata, key, name)[usable]
-
-    fractions, detected, pooled = part("estimate"), part("detected"), pooled_lineages(adata, key)
-    seen, censored = ever_detected(detected, "log-ratios"), part("ratios_censored")
-    values = {"proportion": fractions, "lineage": part("lineages")[pooled]}
-    below = {"proportion": ~detected, "lineage": ~part("lineages_detected"), "clr": ~detected}
+    fractions, detected, pooled = (
+        estimates.estimate[usable],
+        estimates.detected[usable],
+        result.pooled_lineages,
+    )
+    seen, censored = ever_detected(detected, "log-ratios"), ratios.censored[usable]
+    values = {"proportion": fractions, "lineage": lineages.estimate[usable][pooled]}
+    below = {"proportion": ~detected, "lineage": ~lineages.detected[usable], "clr": ~detected}
     if len(seen) > 1:
-        positive = replaced(fractions[seen].to_numpy(), part("lob")[seen].to_numpy())
+        positive = replaced(fractions[seen].to_numpy(), estimates.lob[usable][seen].to_numpy())
         values["clr"] = pd.DataFrame(clr(positive), fractions.index, seen)
     if len(always := censored.columns[censored.all().to_numpy(dtype=bool)]):
         log.info("Left out, since censored in every sample: %s.", listed(always))
-    values["log_ratio"], below["log_ratio"] = np.log(part("ratios").drop(columns=always)), censored
+    values["log_ratio"], below["log_ratio"] = np.log(ratios.estimate[usable].drop(columns=always)), censored
     outcomes = pd.concat(values, axis=1)
     varies = np.ptp(outcomes.to_numpy(), axis=0) > 1e-9
     if not varies.any():

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import pandas as pd
 
+from methylod.core.seeds import Rng
 from methylod.datamodel.cell_types import pooled_names
 from methylod.datamodel.composition import composition_of
 from methylod.datamodel.reference import Reference
@@ -12,7 +13,6 @@ from methylod.io.probe_lists import read_probes
 from methylod.options import ALPHA, BETA, SEED, Model
 from methylod.references._load import ReferenceLike, load
 from methylod.tl._limits import found_among, limits
-from methylod.tl.settings import Rng
 
 
 def design(

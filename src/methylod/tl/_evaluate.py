@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from methylod import get
 from methylod.core.stats import accuracy
-from methylod.datamodel import results
+from methylod.datamodel.results import Result, long_form
 from methylod.errors import InputError, listed
 from methylod.io import compression, read_result, read_sheet
 from methylod.io.sheets.sample_sheets import Table
@@ -32,9 +31,11 @@ def _saved(source: AnnData | Table) -> AnnData | pd.DataFrame:
 def long_estimates(source: AnnData | pd.DataFrame, key: str) -> pd.DataFrame:
     """`sample`, `cell_type`, `estimate`, and any intervals and calls."""
     if isinstance(source, AnnData):
-        if results.has(source, key, "lower"):
-            return get.estimates(source, key=key)
-        return get.long_form(source, key, "cell_type", {"estimate": "estimate"})
+        result = Result(source, key)
+        return long_form(
+            "cell_type",
+            result.estimates._asdict() if result.has_intervals else {"estimate": result.proportions},
+        )
     table = source.rename(columns={name: name.lower() for name in source})
     if not {"sample", "cell_type", "estimate"} <= set(table):
         table = source.set_index(source.columns[0]).rename_axis("sample").reset_index()
@@ -69,6 +70,12 @@ def paired_with_truth(estimates: AnnData | Table, truth: Table | None, key: str 
     return table.dropna(subset=["estimate", "truth"])
 
 
+def by_type(table: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
+    if table.empty:
+        raise InputError("No sample has both a true proportion and every estimate. Check the samples' names.")
+    return [*table.groupby("cell_type", sort=False), ("all", table)]
+
+
 def evaluate(
     estimates: AnnData | Table,
     *,
@@ -95,8 +102,8 @@ def evaluate(
     check_range("at_least", at_least, 0, 1)
     source = _saved(estimates)
     table = paired_with_truth(source, truth, key)
-    is_run = isinstance(source, AnnData) and results.has_record(source, key)
-    stated = results.record(source, key)["parameters"].get("alpha") if is_run else None
+    is_run = isinstance(source, AnnData) and Result(source, key).has_record
+    stated = Result(source, key).record["parameters"].get("alpha") if is_run else None
 
     def scores(name: str, rows: pd.DataFrame) -> dict[str, object]:
         column = {
@@ -114,6 +121,4 @@ def evaluate(
             found |= accuracy.detection_scores(detected, column["truth"], at_least)
         return {"cell_type": name, **found}
 
-    return pd.DataFrame(
-        [scores(*group) for group in [*table.groupby("cell_type", sort=False), ("all", table)]]
-    )
+    return pd.DataFrame([scores(*group) for group in by_type(table)])

@@ -1,6 +1,5 @@
 """A reference's limits of blank, detection and quantification."""
 
-import logging
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
@@ -8,71 +7,22 @@ import pandas as pd
 from anndata import AnnData
 
 from methylod import parallel
-from methylod.core.errors import published
-from methylod.core.errors.calibrated import ErrorModel
-from methylod.core.errors.limit_search import Limits
-from methylod.core.errors.simulator import Noise
-from methylod.core.estimators.registry import Estimator
+from methylod.core.estimators.registry import MethodLike
+from methylod.core.seeds import Rng, seed_of
 from methylod.datamodel.composition import composition_of
 from methylod.datamodel.probes import canonical
 from methylod.datamodel.reference import Reference
 from methylod.datamodel.samples import check_usable
 from methylod.errors import InputError
 from methylod.files import PathLike
+from methylod.fitting.error_model import Question, error_model
+from methylod.fitting.settings import Settings
 from methylod.io.probe_lists import read_probes
 from methylod.io.sheets.sample_sheets import Table
-from methylod.options import (
-    ALPHA,
-    BETA,
-    CONCENTRATION,
-    SEED,
-    Constraint,
-    Method,
-    Model,
-    check_range,
-)
+from methylod.options import ALPHA, BETA, CONCENTRATION, SEED, Constraint, Model, check_range
 from methylod.references._load import ReferenceLike, load
 from methylod.references.known_mixtures import refuse_lone_truth
 from methylod.tl._fit_precision import fit_precision
-from methylod.tl.settings import Rng, Settings, calibrated_model, seed_of
-
-log = logging.getLogger("methylod")
-
-
-def limits_frame(
-    reference: Reference, model: Model, values: np.ndarray, abundance: np.ndarray
-) -> pd.DataFrame:
-    """The `limits.csv` form, from one row of `Limits` per type."""
-    table = pd.DataFrame(values, columns=Limits._fields).assign(abundance=abundance)
-    return pd.concat([pd.DataFrame({"cell_type": reference.cell_types, "model": model}), table], axis=1)
-
-
-def calibrated_limits(
-    model: ErrorModel, found: np.ndarray, settings: Settings, shares: np.ndarray
-) -> np.ndarray:
-    lob, lod, loq = model.typical_limits(shares, found, settings.alpha, settings.beta)
-    return np.column_stack([lob, lod, 0 * lob, 0 * lod, loq])  # Nothing is drawn: no Monte Carlo error.
-
-
-def can_simulate(reference: Reference, settings: Settings) -> bool:
-    """Whether the published model's limits can stand beside the calibrated ones."""
-    has_donors = reference.has_arrays or settings.donor_precision is not None
-    possible = has_donors and settings.measurement(reference) is not None
-    if not possible and (settings.precision or settings.donor_precision):
-        log.warning(
-            "The stated precision is unused: it is for the published model, which needs both precisions."
-        )
-    return possible
-
-
-def noise_of(reference: Reference, settings: Settings) -> Noise:
-    between_donors, measurement = settings.between_donors(reference), settings.measurement(reference)
-    if measurement is None:
-        raise InputError(
-            "The published model needs the measurement precision. Pass --precision (5000 is typical), or "
-            "known mixtures with --mixtures and --truth."
-        )
-    return Noise(reference.library, between_donors, *measurement)
 
 
 def with_precision(reference: Reference, mixtures: AnnData | Table | None, truth: Table | None) -> Reference:
@@ -96,7 +46,7 @@ def limits(
     composition: Mapping[str, float] | None = None,
     blank: str | Sequence[str] | None = None,
     probes: Iterable[str] | PathLike | None = None,
-    method: Method | Estimator = "cp",
+    method: MethodLike = "cp",
     constraint: Constraint = "at-most-one",
     alpha: float = ALPHA,
     beta: float = BETA,
@@ -136,29 +86,16 @@ def limits(
     settings = Settings(
         method, constraint, model, alpha, beta, concentration, n, precision, donor_precision, seed_of(rng)
     )
+    errors = error_model(settings)
     check_range("step", step, 1e-5, 0.1)
     reference = with_precision(load(reference), mixtures, truth)
-    found, shares = found_among(reference, probes), composition_of(reference, composition)
-    n_types = len(shares)
+    found, n_types = found_among(reference, probes), len(reference.cell_types)
+    shares = None if composition is None else composition_of(reference, composition)
     blank = [blank] if isinstance(blank, str) else blank
-    rare = list(range(n_types)) if blank is None else sorted(set(reference.positions(blank)))
-    if blank is not None and not 0 < len(rare) < n_types:
+    rare = None if blank is None else sorted(set(reference.positions(blank)))
+    if rare is not None and not 0 < len(rare) < n_types:
         raise InputError(
             f"Name between 1 and {n_types - 1} blank cell types; the others make up the mixtures."
         )
-    tables = []
-    if model == "calibrated":
-        background = shares + 1e-9
-        background[[] if blank is None else rare] = 0
-        values = calibrated_limits(
-            calibrated_model(reference), found, settings, background / background.sum()
-        )
-        tables.append(limits_frame(reference, model, values, shares).iloc[rare])
-    if model == "published" or can_simulate(reference, settings):
-        noise = noise_of(reference.subset(reference.probes[found]), settings)
-        experiment = settings.experiment(None if composition is None else shares + 1e-9, exact, step)
-        values = np.full((n_types, len(Limits._fields)), np.nan)
-        with parallel.using(threads):
-            values[rare] = published.limits(noise, experiment, None if blank is None else rare)
-        tables.append(limits_frame(reference, "published", values, shares).iloc[rare])
-    return pd.concat(tables, ignore_index=True)
+    with parallel.using(threads):
+        return errors.limits(reference, Question(found, shares, rare, exact, step))

@@ -1,28 +1,30 @@
 """The main job: proportions, intervals, detection limits, QC and ratios."""
 
 from collections.abc import Mapping
-from dataclasses import fields
 
 from anndata import AnnData
 
 from methylod import parallel
-from methylod.core.estimators.registry import Estimator
-from methylod.datamodel import results
+from methylod.core.estimators.registry import MethodLike
+from methylod.core.seeds import Rng, seed_of
+from methylod.datamodel.lineages import ratio_members
+from methylod.datamodel.results import Result
+from methylod.fitting.error_model import error_model
+from methylod.fitting.fit import Fit
+from methylod.fitting.settings import Settings
 from methylod.io.sheets.sample_sheets import Table
-from methylod.options import ALPHA, BETA, CONCENTRATION, KEY, SEED, Constraint, Method, Model
+from methylod.options import ALPHA, BETA, CONCENTRATION, KEY, SEED, Constraint, Model
 from methylod.references._load import ReferenceLike
-from methylod.tl import derived
-from methylod.tl._deconvolve import Fit, reference_for, target_of
+from methylod.tl import _counts, _lineages, _ratios
+from methylod.tl._deconvolve import loaded, reference_for, target_of
 from methylod.tl._limits import with_precision
-from methylod.tl.settings import Rng, Settings, seed_of
-from methylod.tl.uncertainty import uncertainty_of
 
 
 def run(
     adata: AnnData,
     reference: ReferenceLike | None = None,
     *,
-    method: Method | Estimator = "cp",
+    method: MethodLike = "cp",
     constraint: Constraint = "at-most-one",
     refine: Mapping[str, ReferenceLike] | None = None,
     model: Model = "calibrated",
@@ -65,28 +67,22 @@ def run(
     wbc
         The column of `obs` with white-cell counts, for `ml.tl.counts`.
     """
-    settings = Settings(
-        method, constraint, model, alpha, beta, concentration, n, precision, donor_precision, seed_of(rng)
-    )
+    noise = concentration, n, precision, donor_precision
+    settings = Settings(method, constraint, model, alpha, beta, *noise, seed_of(rng), semiparametric)
+    errors = error_model(settings)
     with parallel.using(threads):
-        fit = Fit(
-            adata,
-            with_precision(reference_for(adata, reference), mixtures, truth),
-            refine,
-            settings.estimate,
-            layer,
-        )
-        derived.check_requests(adata, fit.cell_types, ratios, wbc)
-        error, limits = uncertainty_of(fit, settings, semiparametric)
+        chosen = with_precision(reference_for(adata, reference), mixtures, truth)
+        fit = Fit(adata, chosen, loaded(refine), settings.estimate, layer)
+        # Bad ratios or counts are refused before any slow work, and before anything is stored.
+        ratio_members(fit.cell_types, ratios)
+        if wbc is not None:
+            _counts.white_cells(adata, wbc)
+        error, limits = errors.of_fit(fit)
     target = target_of(adata, copy)
-    parameters = {field.name: getattr(settings, field.name) for field in fields(settings)}
-    fit.store(target, key_added, parameters | {"semiparametric": semiparametric})
-    parts = {name: fit.frame(getattr(error, name)) for name in ("lower", "upper", "lob", "lod")}
-    parts |= {"detected": fit.frame(fit.fractions > error.lob), "covariance": error.covariance}
-    parts["unlabelled"] = fit.fractions.copy()
-    results.store(target, key_added, parts, {"limits": limits})
-    derived.lineages(target, key=key_added)
-    derived.ratios(target, custom=ratios, key=key_added)
+    fit.store(result := Result(target, key_added), settings.recorded)
+    result.store_uncertainty(error, limits)
+    _lineages.lineages(target, key=key_added)
+    _ratios.ratios(target, custom=ratios, key=key_added)
     if wbc is not None:
-        derived.counts(target, wbc=wbc, key=key_added)
+        _counts.counts(target, wbc=wbc, key=key_added)
     return target if copy else None

@@ -8,12 +8,13 @@ from anndata import AnnData
 
 from methylod import parallel
 from methylod.core.errors.simulator import draw_backgrounds, mixed
+from methylod.core.seeds import MOST_DRAWS, Rng, seed_of
 from methylod.datamodel.composition import composition_of
 from methylod.errors import InputError
+from methylod.fitting.published import noise_of
+from methylod.fitting.settings import Settings
 from methylod.options import CONCENTRATION, SEED, check_range
 from methylod.references._load import ReferenceLike, load
-from methylod.tl._limits import noise_of
-from methylod.tl.settings import MOST_DRAWS, Rng, Settings, seed_of
 
 USUAL_PRECISION, USUAL_DONOR_PRECISION = 5000.0, 150.0
 MOST_VALUES = 2_000_000_000

@@ -11,8 +11,8 @@ import numpy as np
 
 from methylod.core.errors.limit_search import rank
 from methylod.core.errors.simulator import draw_beta
+from methylod.core.estimators.interface import Estimator
 from methylod.core.estimators.projection import gram_without, products
-from methylod.core.estimators.registry import Estimator
 from methylod.core.estimators.solver import CONSTRAINTS, prepare, solve, workspace
 from methylod.core.jit import Floats, Integers, kernel
 from methylod.parallel import blocks, each, progress

@@ -12,7 +12,6 @@ import numpy as np
 
 from methylod.core.errors import donor_errors
 from methylod.core.errors.donor_errors import Constants
-from methylod.core.errors.limit_search import QUANTIFIABLE_CV
 from methylod.core.errors.sandwich import Sandwich
 from methylod.core.estimators.hierarchy import Uncertainty
 from methylod.core.estimators.projection import project
@@ -41,8 +40,13 @@ class Variance(NamedTuple):
         reachable = 1 - threshold >= margin * np.sqrt(self.at(1.0))
         return np.where(reachable, level.clip(0, 1), 1.0)
 
+    def limits(self, alpha: float, beta: float) -> tuple[Floats, Floats]:
+        """The LoB and the LoD."""
+        lob = (normal_quantile(1 - alpha) * np.sqrt(self.at(0.0))).clip(max=1)
+        return lob, self.clearing(lob, normal_quantile(1 - beta))
 
-class ErrorModel:
+
+class LibraryErrors:
     """A library's calibrated errors. `pure` is types x types x types: C_l for each l."""
 
     def __init__(self, means: Floats, constants: Constants) -> None:
@@ -70,15 +74,15 @@ class ErrorModel:
         others = leaked / np.einsum("il,lk->ik", shares, elsewhere) ** 2
         return Variance(np.einsum("ikk->ik", own).copy(), others, np.diag(leaks))
 
-    def revealed(self, betas: Floats, fractions: Floats) -> Floats:
+    def revealed(self, betas: Floats, fractions: Floats, weights: Floats | None = None) -> Floats:
         """V for each sample."""
         moved = self.constants.distortion * self._disagreement(betas, fractions)
-        return self.sandwich.covariance(betas, fractions) + np.einsum("ia,ib->iab", moved, moved)
+        return self.sandwich.covariance(betas, fractions, weights) + np.einsum("ia,ib->iab", moved, moved)
 
     def donor_errors(self, arrays: Floats, labels: Integers) -> tuple[Floats, Floats]:
         """Each purified array's squared error, and its V, both about its type's mean of all arrays."""
         n = np.bincount(labels)[labels, None]
-        errors = np.nan_to_num(donor_errors.held_out(self.means, arrays, labels)) * (n - 1) / n
+        errors = donor_errors.held_out(arrays, labels) * (n - 1) / n
         return np.einsum("ia,ib->iab", errors, errors), self.revealed(arrays, project(self.means, arrays))
 
     def learn_from(self, arrays: Floats, labels: Integers) -> None:
@@ -86,31 +90,22 @@ class ErrorModel:
         squares, revealed = self.donor_errors(arrays, labels)
         self.pure = donor_errors.with_donors(self.pure, squares - revealed, labels, self.constants)
 
-    def errors(self, betas: Floats, fractions: Floats) -> tuple[Floats, Variance]:
-        """Each sample's covariance, and its variances were one type at another level."""
-        own = self.revealed(betas, fractions)
-        return own + np.einsum("il,lab->iab", fractions**2, self.pure), self._variance(own, fractions)
-
-    def _limits(self, variance: Variance, alpha: float, beta: float) -> tuple[Floats, Floats]:
-        lob = (normal_quantile(1 - alpha) * np.sqrt(variance.at(0.0))).clip(max=1)
-        return lob, variance.clearing(lob, normal_quantile(1 - beta))
-
-    def uncertainty(self, betas: Floats, fractions: Floats, alpha: float, beta: float) -> Uncertainty:
-        covariance, variance = self.errors(betas, fractions)
-        half_width = normal_quantile(1 - alpha / 2) * np.sqrt(np.einsum("ikk->ik", covariance))
-        lower, upper = (
-            (fractions - half_width).clip(0, 1),
-            np.maximum((fractions + half_width).clip(max=1), fractions),
+    def uncertainty(
+        self, betas: Floats, fractions: Floats, weights: Floats | None, alpha: float, beta: float
+    ) -> Uncertainty:
+        own = self.revealed(betas, fractions, weights)
+        covariance, variance = (
+            own + np.einsum("il,lab->iab", fractions**2, self.pure),
+            self._variance(own, fractions),
         )
-        return Uncertainty(lower, upper, *self._limits(variance, alpha, beta), covariance)
+        half_width = normal_quantile(1 - alpha / 2) * np.sqrt(np.einsum("ikk->ik", covariance))
+        lower = (fractions - half_width).clip(0, 1)
+        upper = np.maximum((fractions + half_width).clip(max=1), fractions)
+        return Uncertainty(lower, upper, *variance.limits(alpha, beta), covariance)
 
-    def typical_limits(
-        self, composition: Floats, measured: np.ndarray, alpha: float, beta: float
-    ) -> tuple[Floats, Floats, Floats]:
-        """LoB, LoD and LoQ for a sample of usual quality that has only the `measured` CpGs."""
+    def typical_variance(self, composition: Floats, measured: np.ndarray) -> Variance:
+        """Of one sample of usual quality that has only the `measured` CpGs."""
         fitted = self.means @ composition
         spread = fitted.clip(0.02, 0.98) * (1 - fitted.clip(0.02, 0.98))
         betas = np.where(measured, fitted + np.sqrt(spread / (1 + self.constants.typical_precision)), np.nan)
-        variance = self._variance(self.sandwich.covariance(betas[None], composition[None]), composition[None])
-        lob, lod = self._limits(variance, alpha, beta)
-        return lob[0], lod[0], np.maximum(lod, variance.clearing(0.0, 1 / QUANTIFIABLE_CV))[0]
+        return self._variance(self.sandwich.covariance(betas[None], composition[None]), composition[None])

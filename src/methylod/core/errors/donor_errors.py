@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from methylod.core.estimators.held_out import held_out_equations
 from methylod.core.jit import Floats, Integers
 
 # The donors behind a published library's means are not known; most have about this many a type.
@@ -49,23 +50,11 @@ def prior(means: Floats, constants: Constants) -> Floats:
     return moments
 
 
-def held_out(means: Floats, arrays: Floats, labels: Integers) -> Floats:
-    """Arrays x types: each array's unconstrained error against the means of all the others.
-
-    NaN for the only array of a type. `arrays` has no missing values.
-    """
-    errors, counts = np.full((len(arrays), means.shape[1]), np.nan), np.bincount(labels)
-    gram = means.T @ means
-    for i in np.flatnonzero(counts[labels] > 1):
-        k = labels[i]
-        others = (counts[k] * means[:, k] - arrays[i]) / (counts[k] - 1)
-        deviation, own_gram = arrays[i] - others, gram.copy()
-        own_gram[k] = own_gram[:, k] = others @ means
-        own_gram[k, k] = others @ others
-        projection = deviation @ means
-        projection[k] = deviation @ others
-        errors[i] = np.linalg.lstsq(own_gram, projection)[0]
-    return errors
+def held_out(arrays: Floats, labels: Integers) -> Floats:
+    """Arrays x types: each array's unconstrained error against the others. 0 for a type's only array."""
+    grams, projections = held_out_equations(arrays, labels, np.ones(len(arrays), bool))
+    errors = projections - grams[np.arange(len(arrays)), labels]
+    return np.einsum("iab,ib->ia", np.linalg.pinv(np.nan_to_num(grams)), np.nan_to_num(errors))
 
 
 def scarcity(counts: Floats, constants: Constants) -> Floats:

@@ -1,6 +1,6 @@
 """The published model's limits: the simulator and the search, put together."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -9,7 +9,7 @@ import numpy as np
 from methylod.core.errors import simulator
 from methylod.core.errors.limit_search import Limits, search
 from methylod.core.errors.simulator import Noise
-from methylod.core.estimators.registry import Estimator
+from methylod.core.estimators.interface import Estimator
 from methylod.core.jit import Floats
 from methylod.parallel import each
 
@@ -19,39 +19,49 @@ FEWEST_FOR_NORMAL_LIMIT = 200
 
 @dataclass(frozen=True)
 class Experiment:
-    """How mixtures are drawn and judged. `projection` is the constraint if the normal limit may be used."""
+    """How mixtures are drawn and judged. `exact` draws every beta, even where the normal limit would do."""
 
     estimate: Estimator
-    projection: str | None
     n: int
     alpha: float
     beta: float
     concentration: float
     seed: int
     typical: Floats | None = None
+    exact: bool = False
     step: float | None = None
 
 
-def limits(noise: Noise, experiment: Experiment, together: Sequence[int] | None = None) -> Floats:
-    """A row of `Limits` for each type in turn, or for each of those that are blank or low `together`."""
+def simulation(noise: Noise, experiment: Experiment) -> Callable[[Sequence[int]], simulator.EstimatesAt]:
+    """For any group of rare types, the estimates of mixtures as a function of the group's total level."""
     n_cpgs, n_types = noise.means.shape
-    constraint = experiment.projection if n_cpgs >= FEWEST_FOR_NORMAL_LIMIT and noise.slopes is None else None
+    is_normal = (
+        experiment.estimate.is_projection and n_cpgs >= FEWEST_FOR_NORMAL_LIMIT and noise.slopes is None
+    )
+    constraint = experiment.estimate.constraint if is_normal and not experiment.exact else None
     covariances = simulator.projection_covariances(noise) if constraint else np.empty(0)
     donors = simulator.shared_donors(noise, experiment.seed)
 
-    def of_group(group: Sequence[int]) -> list[Limits]:
+    def of_group(group: Sequence[int]) -> simulator.EstimatesAt:
         rng = np.random.default_rng([experiment.seed, *group])
         is_rare = np.isin(np.arange(n_types), group)
         backgrounds = simulator.draw_backgrounds(
             experiment.n, ~is_rare, experiment.concentration, experiment.typical, rng
         )
         rare = is_rare / len(group)
-        estimates_at = (
-            simulator.normal_limit(noise.means, covariances, backgrounds, rare, constraint, rng)
-            if constraint
-            else simulator.exact(noise, donors, backgrounds, rare, experiment.estimate, rng)
-        )
+        if constraint:
+            return simulator.normal_limit(noise.means, covariances, backgrounds, rare, constraint, rng)
+        return simulator.exact(noise, donors, backgrounds, rare, experiment.estimate, rng)
 
+    return of_group
+
+
+def limits(noise: Noise, experiment: Experiment, together: Sequence[int] | None = None) -> Floats:
+    """A row of `Limits` for each type in turn, or for each of those that are blank or low `together`."""
+    simulate = simulation(noise, experiment)
+
+    def of_group(group: Sequence[int]) -> list[Limits]:
+        estimates_at = simulate(group)
         blanks = estimates_at(0.0)  # The one level that every type of the group asks for.
 
         def of_type(k: int, level: float) -> Floats:
@@ -62,7 +72,7 @@ def limits(noise: Noise, experiment: Experiment, together: Sequence[int] | None 
             for k in group
         ]
 
-    groups = [[k] for k in range(n_types)] if together is None else [together]
+    groups = [[k] for k in range(noise.means.shape[1])] if together is None else [together]
     return np.array([row for rows in each(of_group, groups, "Simulating limits") for row in rows])
 
 

@@ -13,7 +13,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from methylod.core.estimators.registry import Estimator
+from methylod.core.estimators.interface import Estimator
 from methylod.core.estimators.solver import CONSTRAINTS, solve_all
 from methylod.core.jit import Floats
 from methylod.parallel import blocks

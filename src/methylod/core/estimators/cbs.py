@@ -10,6 +10,7 @@ in (w, u, v) at each step, and reaches the optimum.
 
 import numpy as np
 
+from methylod.core.estimators.interface import Estimator
 from methylod.core.estimators.projection import dot_rows, project, residuals_of
 from methylod.core.estimators.rpc import as_fractions
 from methylod.core.estimators.solver import prepare
@@ -104,13 +105,21 @@ def support_vector_slopes(profiles: Floats, sample: Floats) -> Floats:
     return thetas[:, :-2]
 
 
-def cbs(means: Floats, betas: Floats) -> Floats:
+class Cibersort(Estimator):
     """Of the fractions that nu = 0.25, 0.5 and 0.75 give, those with the lowest RMSE of y - Mw."""
-    fractions = project(means, betas)  # NaN where a sample's CpGs cannot tell the types apart.
-    for i in np.flatnonzero(~np.isnan(fractions[:, 0])):
-        observed = ~np.isnan(betas[i])
-        profiles, sample = np.ascontiguousarray(means[observed].T), betas[i, observed]
-        tried = as_fractions(support_vector_slopes(profiles, sample))
-        squares = ((np.einsum("nk,kj->nj", tried, profiles) - sample) ** 2).sum(axis=1)
-        fractions[i] = tried[np.nan_to_num(squares, nan=np.inf).argmin()]
-    return fractions
+
+    title, citation = "support vector regression as in CIBERSORT", "Newman et al. 2015, Nature Methods 12:453"
+    usual_mixtures, usual_draws = 100, 200
+
+    def __call__(self, means: Floats, betas: Floats) -> Floats:
+        fractions = project(means, betas)  # NaN where a sample's CpGs cannot tell the types apart.
+        for i in np.flatnonzero(~np.isnan(fractions[:, 0])):
+            observed = ~np.isnan(betas[i])
+            profiles, sample = np.ascontiguousarray(means[observed].T), betas[i, observed]
+            tried = as_fractions(support_vector_slopes(profiles, sample))
+            squares = ((np.einsum("nk,kj->nj", tried, profiles) - sample) ** 2).sum(axis=1)
+            fractions[i] = tried[np.nan_to_num(squares, nan=np.inf).argmin()]
+        return fractions
+
+
+ESTIMATOR = Cibersort

@@ -16,6 +16,14 @@ class Uncertainty(NamedTuple):
     lod: Floats
     covariance: Floats
 
+    @classmethod
+    def unknown(cls, n: int, n_types: int) -> "Uncertainty":
+        return cls._make([*np.full((4, n, n_types), np.nan), np.full((n, n_types, n_types), np.nan)])
+
+    def fill(self, rows: np.ndarray, **parts: Floats) -> None:
+        for name, part in parts.items():
+            getattr(self, name)[rows] = part
+
 
 def _spliced(coarse: Floats, fine: Floats, parent: int) -> Floats:
     return np.concatenate([np.delete(coarse, parent, axis=1), fine], axis=1)

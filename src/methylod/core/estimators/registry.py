@@ -1,24 +1,23 @@
-"""The deconvolution methods, behind one signature."""
+"""From a `method` option to its estimator."""
 
 import logging
 import threading
 from collections.abc import Callable
-from functools import partial
+from importlib import import_module
+from typing import get_args
 
 import numpy as np
 
-from methylod.core.estimators.cbs import cbs
+from methylod.core.estimators.interface import Estimator
 from methylod.core.estimators.projection import project
-from methylod.core.estimators.rpc import rpc
 from methylod.core.estimators.solver import ROUNDING
-from methylod.core.estimators.weighted import weighted
 from methylod.core.jit import Floats
 from methylod.errors import InputError
 from methylod.options import Constraint, Method, check_choice
 
-# (means, betas) -> fractions. Serial, each sample on its own, NaN for a sample that it cannot fit.
-Estimator = Callable[[Floats, Floats], Floats]
+MethodLike = Method | Callable[[Floats, Floats], Floats]
 
+_BOUNDS = {"at-most-one": " and summing to at most 1", "one": " and summing to 1", "none": ""}
 _LARGEST_FRACTION = 5.0  # An unconstrained fit can pass 1; only percentages get this far.
 
 
@@ -30,12 +29,12 @@ def missing_alike(betas: Floats) -> list[list[int]]:
     return list(groups.values())
 
 
-class _UsersMethod:
+class _UsersMethod(Estimator):
     """A user's function as an Estimator. It gets copies with no missing values, one call at a time."""
 
-    def __init__(self, function: Estimator) -> None:
+    def __init__(self, function: Callable[[Floats, Floats], Floats], constraint: Constraint) -> None:
+        super().__init__(getattr(function, "__name__", "custom"), constraint)
         self._function, self._lock, self._warned = function, threading.Lock(), False
-        self.__name__ = getattr(function, "__name__", "custom")
 
     def __call__(self, means: Floats, betas: Floats) -> Floats:
         fractions = project(means, betas)  # NaN where a sample's CpGs cannot tell the types apart.
@@ -50,7 +49,7 @@ class _UsersMethod:
         return fractions
 
     def _checked(self, returned: object, shape: tuple[int, int]) -> Floats:
-        said = f"The method {self.__name__} returned"
+        said = f"The method {self.name} returned"
         wanted = "It must take means (CpGs x types) and betas (samples x CpGs), and return fractions"
         try:
             values = np.array(returned, dtype=np.float64)
@@ -67,12 +66,19 @@ class _UsersMethod:
         return np.where(values < ROUNDING, 0.0, values)
 
 
-def estimator(method: Method | Estimator, constraint: Constraint) -> Estimator:
-    """The function that a `method` option names."""
+def estimator(method: MethodLike, constraint: Constraint) -> Estimator:
     check_choice("constraint", constraint, Constraint)
     if callable(method):
-        return _UsersMethod(method)
+        return _UsersMethod(method, constraint)
     check_choice("method", method, Method)
-    if method in ("cp", "weighted"):
-        return partial(project if method == "cp" else weighted, constraint=constraint)
-    return rpc if method == "rpc" else cbs
+    return import_module(f"methylod.core.estimators.{method}").ESTIMATOR(method, constraint)
+
+
+def describe_method(name: str, constraint: Constraint) -> tuple[str, str, str]:
+    """For a methods paragraph: a recorded method's title, its citation, and a clause on its bounds."""
+    for method in get_args(Method):
+        if method == name:
+            found = estimator(method, constraint)
+            bounds = f", with proportions non-negative{_BOUNDS[constraint]},"
+            return found.title, found.citation, bounds if found.constrained else ""
+    return f"a custom estimator ({name})", "", ""

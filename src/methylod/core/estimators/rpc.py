@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from methylod.core.estimators.interface import Estimator
 from methylod.core.estimators.projection import residuals_of
 from methylod.core.estimators.solver import ROUNDING
 from methylod.core.estimators.weighted import load_sample, prepare_weighted
@@ -92,8 +93,15 @@ def as_fractions(slopes: Floats) -> Floats:
         return kept / kept.sum(axis=-1, keepdims=True)
 
 
-def rpc(means: Floats, betas: Floats) -> Floats:
+class RobustPartialCorrelations(Estimator):
     """Least squares with an intercept, reweighted by min(1, 1.345 s / |r|) with s = median|r| / 0.6745."""
-    slopes = np.full((len(betas), means.shape[1]), np.nan)
-    _fit(np.ascontiguousarray(np.vstack([means.T, np.ones((2, len(means)))])), betas, slopes)
-    return as_fractions(slopes)
+
+    title, citation = "robust partial correlations", "Teschendorff et al. 2017, BMC Bioinformatics 18:105"
+
+    def __call__(self, means: Floats, betas: Floats) -> Floats:
+        slopes = np.full((len(betas), means.shape[1]), np.nan)
+        _fit(np.ascontiguousarray(np.vstack([means.T, np.ones((2, len(means)))])), betas, slopes)
+        return as_fractions(slopes)
+
+
+ESTIMATOR = RobustPartialCorrelations

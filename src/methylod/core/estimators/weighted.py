@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from methylod.core.estimators.cp import Projection
+from methylod.core.estimators.interface import Estimator
 from methylod.core.estimators.projection import residuals_of
 from methylod.core.estimators.solver import CONSTRAINTS, prepare, solve, workspace
 from methylod.core.jit import Floats, kernel
@@ -88,12 +90,20 @@ def _fit(rows: Floats, betas: Floats, constraint: int, fractions: Floats) -> Non
                 weights[j] = observed[j] / (fitted * (1 - fitted)) ** 2
 
 
-def weighted(means: Floats, betas: Floats, constraint: str = "at-most-one") -> Floats:
+class Weighted(Estimator):
     """The projection, repeated with weights 1 / (mu (1 - mu))^2 until it settles.
 
     mu is the fitted beta Mw, clipped to [0.02, 0.98].
     """
-    fractions = np.full((len(betas), means.shape[1]), np.nan)
-    rows = np.ascontiguousarray(np.vstack([means.T, np.zeros(len(means))]))
-    _fit(rows, betas, CONSTRAINTS[constraint], fractions)
-    return fractions
+
+    title, citation = "iteratively weighted constrained projection", Projection.citation
+    constrained = True
+
+    def __call__(self, means: Floats, betas: Floats) -> Floats:
+        fractions = np.full((len(betas), means.shape[1]), np.nan)
+        rows = np.ascontiguousarray(np.vstack([means.T, np.zeros(len(means))]))
+        _fit(rows, betas, CONSTRAINTS[self.constraint], fractions)
+        return fractions
+
+
+ESTIMATOR = Weighted

@@ -1,4 +1,4 @@
-"""Agreement with known proportions, and differences between methods or libraries, as in Salas et al. 2018."""
+"""Differences between methods or libraries, as in Salas et al. 2018."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -8,42 +8,14 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from methylod.core.stats.accuracy import point_scores
-from methylod.core.stats.agreement import bartlett_p, bland_altman, paired_t
+from methylod.core.stats.agreement import bartlett_p, paired_t
 from methylod.datamodel.truth import with_cell_types
 from methylod.errors import InputError, listed
 from methylod.io.sheets.sample_sheets import Table
-from methylod.options import ALPHA, KEY, check_alpha
-from methylod.tl._evaluate import paired_with_truth
+from methylod.options import KEY
+from methylod.tl._evaluate import by_type, paired_with_truth
 
 log = logging.getLogger("methylod")
-
-
-def _by_type(table: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
-    if table.empty:
-        raise InputError("No sample has both a true proportion and every estimate. Check the samples' names.")
-    return [*table.groupby("cell_type", sort=False), ("all", table)]
-
-
-def agreement(
-    estimates: AnnData | Table, *, truth: Table | None = None, alpha: float = ALPHA, key: str = KEY
-) -> pd.DataFrame:
-    """How estimates agree with the truth: per cell type, then for "all".
-
-    Beside `n`, `rmse`, `bias` and `r2` are the Bland-Altman limits, `lower_limit` and `upper_limit` = bias
-    -/+ 1.96 SD of the errors at `alpha` = 0.05, and the paired t-test of the bias (`t`, `p_value`). The
-    errors of one sample are not independent, so the test for "all" is only a guide.
-
-    `estimates` and `truth` are as for `evaluate`.
-    """
-    check_alpha(alpha)
-    rows = []
-    for name, group in _by_type(paired_with_truth(estimates, truth, key)):
-        estimate, known = group[["estimate", "truth"]].to_numpy(dtype=float).T
-        (lower, upper), (t, p_value) = bland_altman(estimate - known, alpha), paired_t(estimate - known)
-        tests = {"lower_limit": lower, "upper_limit": upper, "t": t, "p_value": p_value}
-        rows.append({"cell_type": name, **point_scores(estimate, known), **tests})
-    return pd.DataFrame(rows)
 
 
 def _common_errors(paired: Sequence[pd.DataFrame]) -> pd.DataFrame:
@@ -94,18 +66,13 @@ def compare_methods(
         )
     table = _common_errors([paired_with_truth(source, truth, stored) for source, stored in sources.values()])
     rows = []
-    for name, group in _by_type(table):
+    for name, group in by_type(table):
         errors = dict(zip(sources, group.to_numpy(dtype=float).T, strict=True))
         overall = bartlett_p(*errors.values())
         for (first, a), (second, b) in combinations(errors.items(), 2):
-            (t, p_value), closer = paired_t(a - b), np.abs(a) - np.abs(b)
-            rows.append(
-                {
-                    "cell_type": name, "first": first, "second": second, "n": len(a),
-                    "rmse_first": np.sqrt(np.mean(a**2)), "rmse_second": np.sqrt(np.mean(b**2)),
-                    "difference": np.mean(a - b), "t": t, "p_value": p_value,
-                    "abs_error_difference": closer.mean(), "abs_error_p": paired_t(closer)[1],
-                    "bartlett_p": bartlett_p(a, b), "bartlett_p_all": overall,
-                }
-            )  # fmt: skip
-    return pd.DataFrame(rows)
+            closer, accuracy = np.abs(a) - np.abs(b), np.sqrt(np.mean([a**2, b**2], axis=1))
+            tests = np.mean(a - b), *paired_t(a - b), closer.mean(), paired_t(closer)[1]
+            rows.append((name, first, second, len(a), *accuracy, *tests, bartlett_p(a, b), overall))
+    columns = ["cell_type", "first", "second", "n", "rmse_first", "rmse_second", "difference", "t", "p_value"]
+    columns += ["abs_error_difference", "abs_error_p", "bartlett_p", "bartlett_p_all"]
+    return pd.DataFrame(rows, columns=columns)

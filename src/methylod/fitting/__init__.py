@@ -1,0 +1,1 @@
+"""From samples and a reference to fractions and their errors: what `tl` and `references` share."""

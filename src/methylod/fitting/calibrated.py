@@ -1,0 +1,88 @@
+"""The default error model, whose errors are as large as those of real held-out donors."""
+
+import json
+from functools import cache
+
+import numpy as np
+import pandas as pd
+
+from methylod.core.errors.calibrated import LibraryErrors, Variance, normal_quantile
+from methylod.core.errors.donor_errors import Constants
+from methylod.core.errors.limit_search import QUANTIFIABLE_CV
+from methylod.core.estimators.hierarchy import Uncertainty
+from methylod.datamodel.composition import composition_of
+from methylod.datamodel.reference import Reference
+from methylod.datamodel.results import Parameters
+from methylod.files import shipped
+from methylod.fitting import published
+from methylod.fitting.error_model import ErrorModel, Question
+from methylod.fitting.fit import Stage
+
+_DRAWS = 20_000
+
+
+@cache
+def fitted_constants() -> Constants:
+    return Constants(**json.loads(shipped("calibration.json").read_text()))
+
+
+def library_errors(reference: Reference) -> LibraryErrors:
+    model = LibraryErrors(reference.library, fitted_constants())
+    if reference.has_arrays:
+        model.learn_from(reference.filled_arrays, reference.labels)
+    return model
+
+
+class Calibrated(ErrorModel):
+    def uncertainty(self, stage: Stage) -> tuple[Uncertainty, pd.DataFrame]:
+        reference, settings = stage.reference, self.settings
+        errors, out = library_errors(reference), Uncertainty.unknown(*stage.fractions.shape)
+
+        def of_block(rows: np.ndarray, betas: np.ndarray) -> None:
+            fractions = stage.fractions[rows]
+            weights = settings.estimate.weights(reference.library, betas, fractions)
+            out.fill(
+                rows, **errors.uncertainty(betas, fractions, weights, settings.alpha, settings.beta)._asdict()
+            )
+
+        stage.samples.in_blocks(of_block, "Computing intervals", stage.fitted)
+        return out, self._limits(errors, reference, Question(stage.samples.found))
+
+    def _typical(self, errors: LibraryErrors, reference: Reference, question: Question) -> Variance:
+        shares = composition_of(reference) if question.composition is None else question.composition
+        if question.blank:
+            shares = shares + 1e-9
+            shares[question.blank] = 0
+            shares /= shares.sum()
+        return errors.typical_variance(shares, np.array(True) if question.found is None else question.found)
+
+    def _limits(self, errors: LibraryErrors, reference: Reference, question: Question) -> pd.DataFrame:
+        variance = self._typical(errors, reference, question)
+        lob, lod = variance.limits(self.settings.alpha, self.settings.beta)
+        loq = np.maximum(lod, variance.clearing(0.0, 1 / QUANTIFIABLE_CV))
+        values = np.vstack([lob, lod, 0 * lob, 0 * lod, loq]).T  # Nothing is drawn: no Monte Carlo error.
+        table = question.table(reference, "calibrated", values[question.blank or slice(None)])
+        if not published.can_simulate(reference, self.settings):
+            return table
+        return pd.concat(
+            [table, published.simulated_limits(reference, self.settings, question)], ignore_index=True
+        )
+
+    def limits(self, reference: Reference, question: Question) -> pd.DataFrame:
+        return self._limits(library_errors(reference), reference, question)
+
+    def estimates_at(self, reference: Reference, cell_type: int, levels: np.ndarray) -> np.ndarray:
+        variance = self._typical(library_errors(reference), reference, Question())
+        normals = [normal_quantile((draw + 0.5) / _DRAWS) for draw in range(_DRAWS)]
+        spread = np.sqrt(variance.at(levels[:, None])[:, cell_type])
+        return (levels[:, None] + np.outer(spread, normals)).clip(min=0)
+
+    @staticmethod
+    def describe(parameters: Parameters) -> str:
+        return (
+            f"Limits and {100 - 100 * parameters['alpha']:g}% intervals came from methylod's calibrated error model, "
+            "which combines each sample's residuals with the errors expected between donors."
+        )
+
+
+MODEL = Calibrated

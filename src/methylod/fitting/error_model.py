@@ -1,0 +1,90 @@
+"""What every error model offers, and the one place where a model is chosen."""
+
+from abc import ABC, abstractmethod
+from importlib import import_module
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from methylod.core.errors.limit_search import Limits
+from methylod.core.estimators.hierarchy import Uncertainty, nested_fractions, nested_uncertainty
+from methylod.datamodel.composition import composition_of
+from methylod.datamodel.reference import Reference
+from methylod.datamodel.results import Parameters
+from methylod.fitting.fit import Fit, Stage
+from methylod.fitting.settings import Settings
+from methylod.options import Model, check_choice
+
+
+class Question(NamedTuple):
+    """The conditions under which a reference's limits are wanted. See `ml.tl.limits`."""
+
+    found: np.ndarray | None = None  # Which CpGs are measured; by default all.
+    composition: np.ndarray | None = None
+    blank: list[int] | None = None
+    exact: bool = False
+    step: float | None = None
+
+    def table(self, reference: Reference, model: str, values: np.ndarray) -> pd.DataFrame:
+        """The `limits.csv` form, from a row of `Limits` for each type that is asked about."""
+        asked = self.blank or slice(None)
+        shares = composition_of(reference) if self.composition is None else self.composition
+        names = {"cell_type": np.array(reference.cell_types)[asked].tolist(), "model": model}
+        return pd.DataFrame(
+            names | dict(zip(Limits._fields, values.T, strict=True)) | {"abundance": shares[asked]}
+        )
+
+
+class ErrorModel(ABC):
+    """To add one, list its name in `options.Model` and set `MODEL` in a file of that name here."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+
+    @abstractmethod
+    def uncertainty(self, stage: Stage) -> tuple[Uncertainty, pd.DataFrame]:
+        """Each sample's intervals, limits and joint error; and the table of limits at the data's CpGs."""
+
+    @abstractmethod
+    def limits(self, reference: Reference, question: Question) -> pd.DataFrame:
+        """The table of limits. The model's own rows come first."""
+
+    @abstractmethod
+    def estimates_at(self, reference: Reference, cell_type: int, levels: np.ndarray) -> np.ndarray:
+        """Levels x draws: how one type's estimates scatter at each true level."""
+
+    @staticmethod
+    @abstractmethod
+    def describe(parameters: Parameters) -> str:
+        """Where the limits and intervals came from, for a methods paragraph."""
+
+    def of_fit(self, fit: Fit) -> tuple[Uncertainty, pd.DataFrame]:
+        """`uncertainty` through all stages of a fit."""
+        (error, table), fractions = self.uncertainty(fit.main), fit.main.fractions
+        names = fit.main.reference.cell_types
+        for parent, stage in fit.refinements:
+            fine_error, fine_table = self.uncertainty(stage)
+            error = nested_uncertainty(fractions, error, stage.fractions, fine_error, parent)
+            # The fine limits are shares of the parent, so they are scaled by its median fraction.
+            scaled = fine_table.select_dtypes("number") * pd.Series(fractions[:, parent]).median()
+            table = pd.concat([table[table["cell_type"] != names[parent]], fine_table.assign(**scaled)])
+            names = names[:parent] + names[parent + 1 :] + stage.reference.cell_types
+            fractions = nested_fractions(fractions, stage.fractions, parent)
+        for part in error:
+            part[np.isnan(fractions[:, 0])] = np.nan
+        return error, table.set_axis(np.arange(len(table)).astype(str))
+
+
+def _named(name: str) -> type[ErrorModel]:
+    return import_module(f"methylod.fitting.{name}").MODEL
+
+
+def error_model(settings: Settings) -> ErrorModel:
+    return _named(settings.model)(settings)
+
+
+def describe_errors(parameters: Parameters) -> str:
+    """The description of the model that made a result, also one that was read from a file."""
+    check_choice("model", parameters["model"], Model)
+    return _named(parameters["model"]).describe(parameters)

@@ -1,0 +1,167 @@
+"""The error model of Bell-Glenn et al. 2023: simulated limits, and a bootstrap over donors."""
+
+import logging
+from math import ceil
+
+import numpy as np
+import pandas as pd
+
+from methylod.core.errors import bootstrap, published
+from methylod.core.errors.beta_moments import donor_precisions
+from methylod.core.errors.limit_search import Limits
+from methylod.core.errors.simulator import Noise
+from methylod.core.estimators.hierarchy import Uncertainty
+from methylod.core.estimators.projection import widening
+from methylod.datamodel.reference import Reference
+from methylod.datamodel.results import Parameters
+from methylod.errors import InputError
+from methylod.fitting.error_model import ErrorModel, Question
+from methylod.fitting.fit import Stage
+from methylod.fitting.settings import Settings
+
+log = logging.getLogger("methylod")
+
+
+def _between_donors(reference: Reference, settings: Settings) -> np.ndarray:
+    """The precision between donors, CpGs x types."""
+    if settings.donor_precision is not None:
+        return np.full(reference.library.shape, float(settings.donor_precision))
+    if not reference.has_arrays:
+        raise InputError(
+            f"{reference.name} holds only means, and the published model needs the spread between "
+            "donors. Pass --donor-precision (150 is typical), use a reference with purified arrays, or "
+            "use the calibrated model."
+        )
+    return donor_precisions(reference.arrays, reference.labels)
+
+
+def _measurement(reference: Reference, settings: Settings) -> tuple[np.ndarray, np.ndarray | None] | None:
+    """The stated precision of each CpG, or else the fitted one with any slopes, or else None."""
+    if settings.precision is not None:
+        return np.full(len(reference.probes), float(settings.precision)), None
+    if "precision" not in reference.adata.var:
+        return None
+    return reference.adata.var["precision"].to_numpy(), reference.adata.varm.get("precision_slopes")
+
+
+def can_simulate(reference: Reference, settings: Settings) -> bool:
+    """Whether the published model's limits can stand beside the calibrated ones."""
+    has_donors = reference.has_arrays or settings.donor_precision is not None
+    possible = has_donors and _measurement(reference, settings) is not None
+    if not possible and (settings.precision or settings.donor_precision):
+        log.warning(
+            "The stated precision is unused: it is for the published model, which needs both precisions."
+        )
+    return possible
+
+
+def noise_of(reference: Reference, settings: Settings) -> Noise:
+    between_donors, measurement = _between_donors(reference, settings), _measurement(reference, settings)
+    if measurement is None:
+        raise InputError(
+            "The published model needs the measurement precision. Pass --precision (5000 is typical), or "
+            "known mixtures with --mixtures and --truth."
+        )
+    return Noise(reference.library, between_donors, *measurement)
+
+
+def _experiment(settings: Settings, question: Question) -> published.Experiment:
+    typical = None if question.composition is None else question.composition + 1e-9
+    n = settings.n or settings.estimate.usual_mixtures
+    rates = settings.alpha, settings.beta
+    return published.Experiment(
+        settings.estimate,
+        n,
+        *rates,
+        settings.concentration,
+        settings.seed,
+        typical,
+        question.exact,
+        question.step,
+    )
+
+
+def simulated_limits(reference: Reference, settings: Settings, question: Question) -> pd.DataFrame:
+    measured = reference if question.found is None else reference.subset(reference.probes[question.found])
+    values = published.limits(noise_of(measured, settings), _experiment(settings, question), question.blank)
+    return question.table(reference, "published", values)
+
+
+class Published(ErrorModel):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self.experiment = _experiment(settings, Question())
+        if self.experiment.n < (needed := ceil(1 / settings.alpha - 1e-9)):
+            raise InputError(
+                f"{self.experiment.n:,} mixtures cannot show a limit that only {settings.alpha:g} of blanks pass. "
+                f"Pass --n {needed} or more, or raise --alpha."
+            )
+
+    def _resampler(self, reference: Reference, n: int) -> bootstrap.Resampler:
+        seed, estimate = self.settings.seed, self.settings.estimate
+        if self.settings.semiparametric or not reference.has_arrays:
+            return bootstrap.semiparametric(
+                reference.library, _between_donors(reference, self.settings), seed, estimate
+            )
+        picks = bootstrap.pick_donors(reference.labels, n, seed)
+        if estimate.is_projection:
+            return bootstrap.donors_by_gram(reference.filled_arrays, picks, estimate.constraint)
+        return bootstrap.donors(reference.filled_arrays, picks, estimate)
+
+    def intervals(self, stage: Stage) -> Uncertainty:
+        """The bootstrap's intervals and joint error; the limits stay NaN."""
+        error, rows, found = Uncertainty.unknown(*stage.fractions.shape), stage.fitted, stage.samples.found
+        n = self.settings.n or self.settings.estimate.usual_draws
+        for block, (lower, upper, covariance) in bootstrap.intervals(
+            self._resampler(stage.reference.subset(stage.reference.probes[found]), n),
+            lambda block: stage.samples.betas(rows[block]).compress(found, axis=1),
+            stage.fractions[rows].shape,
+            n,
+            self.settings.alpha,
+        ):
+            error.fill(rows[block], lower=lower, upper=upper, covariance=covariance)
+        return error
+
+    def uncertainty(self, stage: Stage) -> tuple[Uncertainty, pd.DataFrame]:
+        error, rows, found = self.intervals(stage), stage.fitted, stage.samples.found
+        reference, settings = stage.reference.subset(stage.reference.probes[found]), self.settings
+        factors, precisions = np.ones(stage.fractions.shape), np.ones(len(stage.fractions))
+
+        def of_block(block: np.ndarray, betas: np.ndarray) -> None:
+            betas = betas.compress(found, axis=1)
+            factors[block] = widening(reference.library, betas)
+            precisions[block] = published.residual_precision(reference.library, betas, stage.fractions[block])
+
+        stage.samples.in_blocks(of_block, "Measuring residuals", rows)
+        if _measurement(reference, settings) is not None:
+            typical = own = published.limits(noise_of(reference, settings), self.experiment)
+        elif len(rows):
+            noise = Noise(reference.library, _between_donors(reference, settings), np.empty(0))
+            own = published.limits_by_precision(noise, self.experiment, precisions[rows])
+            typical = np.median(own, axis=0)
+        else:
+            typical = own = np.full((len(reference.cell_types), len(Limits._fields)), np.nan)
+        lob, lod = ((own[..., limit] * factors[rows]).clip(max=1) for limit in (0, 1))
+        error.fill(rows, lob=lob, lod=lod)
+        return error, Question().table(reference, "published", typical)
+
+    def limits(self, reference: Reference, question: Question) -> pd.DataFrame:
+        return simulated_limits(reference, self.settings, question)
+
+    def estimates_at(self, reference: Reference, cell_type: int, levels: np.ndarray) -> np.ndarray:
+        noise = noise_of(reference, self.settings)
+        at_level = published.simulation(noise, self.experiment)([cell_type])
+        return np.array([at_level(level)[:, cell_type] for level in levels])
+
+    @staticmethod
+    def describe(parameters: Parameters) -> str:
+        precisions = {"measurement": parameters.get("precision"), "donor": parameters.get("donor_precision")}
+        stated = "".join(f", {name} precision {value:,g}" for name, value in precisions.items() if value)
+        return (
+            f"Limits came from simulated mixtures (Dirichlet concentration {parameters['concentration']:g}{stated}) "
+            f"and {100 - 100 * parameters['alpha']:g}% intervals from a bootstrap of the reference, with seed "
+            f"{parameters['seed']}."
+        )
+
+
+MODEL = Published

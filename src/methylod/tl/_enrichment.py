@@ -1,0 +1,60 @@
+"""The gene sets that a library's CpGs favour."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy.stats import false_discovery_control
+
+from methylod.core.stats.enrichment import set_test, weigh_genes
+from methylod.datamodel.reference import Reference
+from methylod.errors import InputError, listed
+from methylod.files import PathLike
+from methylod.io.gene_sets import read_gmt
+from methylod.tl._genomic_context import annotated
+
+
+def _links(genes: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """The distinct pairs of a CpG's row and a gene's number, and the genes' symbols."""
+    lists = pc.split_pattern(genes.combine_chunks(), ";")
+    symbols = pc.utf8_trim_whitespace(lists.flatten())
+    named = pc.not_equal(symbols, "")
+    coded = pc.utf8_upper(symbols.filter(named)).dictionary_encode()
+    pairs = pa.table({"cpg": pc.list_parent_indices(lists).filter(named), "gene": coded.indices})
+    pairs = pairs.group_by(["cpg", "gene"], use_threads=False).aggregate([])
+    return pairs["cpg"].to_numpy(), pairs["gene"].to_numpy(), coded.dictionary.to_pylist()
+
+
+def enrichment(
+    reference: Reference, *, manifest: PathLike, gene_sets: PathLike | Mapping[str, Iterable[str]]
+) -> pd.DataFrame:
+    """Gene sets that the library's CpGs favour, corrected for probes per gene.
+
+    `gene_sets` is a GMT file, or a mapping, of gene symbols. One row per set with a gene on the array, by
+    `p_value`: its `n_genes` there, its `hits` (a CpG in n genes counts 1/n in each, and a gene at most 1),
+    the number `expected` from its genes' probe counts, the upper tail of Fisher's noncentral
+    hypergeometric distribution, the Benjamini-Hochberg `fdr`, and the `genes` hit.
+    """
+    sets = gene_sets if isinstance(gene_sets, Mapping) else read_gmt(gene_sets)
+    table, chosen = annotated(reference, manifest, ["genes"])
+    cpg, gene, symbols = _links(table["genes"])
+    if not chosen[cpg].any():
+        raise InputError(f"The manifest {manifest} places no CpG of {reference.name} in a gene.")
+    genes, numbers = weigh_genes(cpg, gene, chosen[cpg]), {symbol: at for at, symbol in enumerate(symbols)}
+    rows = []
+    for name, listed_genes in sets.items():
+        known = {str(symbol).upper() for symbol in listed_genes} & numbers.keys()
+        if known:
+            members = np.array([numbers[symbol] for symbol in sorted(known)])
+            hit = ";".join(symbols[at] for at in members[genes.hits[members] > 0])
+            rows.append((name, len(members), *set_test(genes, members), hit))
+    if not rows:
+        raise InputError(
+            f"No gene of the {len(sets):,} sets is in the manifest. Use gene symbols, such as "
+            f"{listed(symbols[:3])}, not Entrez or Ensembl IDs."
+        )
+    found = pd.DataFrame(rows, columns=["gene_set", "n_genes", "hits", "expected", "p_value", "genes"])
+    found.insert(5, "fdr", false_discovery_control(found["p_value"]))
+    return found.sort_values("p_value", kind="stable", ignore_index=True)
