@@ -20,9 +20,9 @@ from simulated import mixtures, purified
 import methylod as ml
 from methylod.core.errors import beta_regression
 from methylod.core.errors.simulator import draw_beta
-from methylod.tl._deconvolve import Fit
-from methylod.tl.settings import Settings
-from methylod.tl.uncertainty import bootstrap_intervals
+from methylod.fitting.fit import Fit
+from methylod.fitting.published import Published
+from methylod.fitting.settings import Settings
 
 J, K = 1200, 12
 RULES, BOUNDS = constraints(K)
@@ -47,9 +47,7 @@ def quadprog_bootstrap(arrays: np.ndarray, betas: np.ndarray) -> None:
 
 def bootstrap(adata, reference) -> None:
     settings = Settings(model="published")
-    bootstrap_intervals(
-        Fit(adata, reference, None, settings.estimate, None).main, settings, semiparametric=False
-    )
+    Published(settings).intervals(Fit(adata, reference, {}, settings.estimate, None).main)
 
 
 def rows() -> Iterator[Row]:

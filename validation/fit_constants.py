@@ -17,7 +17,7 @@ from scipy.special import digamma, polygamma
 
 import methylod as ml
 from methylod.core.errors import donor_errors
-from methylod.core.errors.calibrated import ErrorModel
+from methylod.core.errors.calibrated import LibraryErrors
 from methylod.core.errors.donor_errors import USUAL_DONORS, Constants
 from methylod.core.errors.published import residual_precision
 from methylod.core.estimators.projection import project
@@ -43,7 +43,8 @@ class Experiment:
         means, betas = reference.library, np.ascontiguousarray(mixtures.X)
         estimates = project(means, betas)
         models = [
-            ErrorModel(means, NOTHING._replace(**unit)) for unit in ({}, {"coherence": 1}, {"distortion": 1})
+            LibraryErrors(means, NOTHING._replace(**unit))
+            for unit in ({}, {"coherence": 1}, {"distortion": 1})
         ]
         own = np.array([np.einsum("ikk->ik", model.revealed(betas, estimates)) for model in models])
         own[1:] -= own[0]
@@ -115,7 +116,7 @@ def fit_shrinkage(known: Constants) -> Constants:
     logs, halves = [], []
     for panel in ARRAYS:
         reference = panel.reference(np.arange(panel.adata.n_obs))
-        model = ErrorModel(reference.library, known)
+        model = LibraryErrors(reference.library, known)
         squares, revealed = (
             np.einsum("ikk->ik", part)
             for part in model.donor_errors(reference.filled_arrays, reference.labels)

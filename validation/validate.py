@@ -16,7 +16,7 @@ from jinja2 import StrictUndefined, Template
 from judge import Case, laboratory_mixtures, means_only, product, scores, uniform
 
 import methylod as ml
-from methylod.tl.settings import fitted_constants
+from methylod.fitting.calibrated import fitted_constants
 
 HERE = Path(__file__).resolve().parent
 SPLITS, EACH, SEED = 200, 10, 1

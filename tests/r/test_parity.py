@@ -14,7 +14,7 @@ from r_support import needs
 import methylod as ml
 from methylod.cli import main
 from methylod.core.errors import beta_moments, beta_regression, bootstrap, published
-from methylod.core.estimators import registry
+from methylod.core.estimators import cbs, cp, rpc
 from methylod.r._parity import checks
 from methylod.r._parity.table import largest_difference
 
@@ -69,16 +69,16 @@ def test_parity_on_real_arrays_and_mixtures_with_missing_values(houseman, table)
 
 def test_a_perturbed_projection_exits_1_even_without_r(command, monkeypatch):
     assert command("--only", "projection-python")[0] == 0
-    perturb(monkeypatch, registry, "project", lambda fractions: fractions * (1 + 1e-8))
+    perturb(monkeypatch, cp, "project", lambda fractions: fractions * (1 + 1e-8))
     code, output, _ = command("--only", "projection-python")
     assert code == 1
     assert output.splitlines()[1].split()[:2] == ["projection-python", "FAILED"]
 
 
 FAULTS = {
-    "projection": (registry, "project", lambda fractions: fractions * (1 + 1e-8)),
-    "rpc": (registry, "rpc", lambda fractions: fractions * (1 + 1e-8)),
-    "cbs": (registry, "cbs", lambda fractions: fractions + 2e-4),
+    "projection": (cp, "project", lambda fractions: fractions * (1 + 1e-8)),
+    "rpc": (rpc, "as_fractions", lambda fractions: fractions * (1 + 1e-8)),
+    "cbs": (cbs, "as_fractions", lambda fractions: fractions + 2e-4),
     "moments": (beta_moments, "beta_shapes", lambda shapes: [shape * (1 + 1e-8) for shape in shapes]),
     "bootstrap": (bootstrap, "rank", lambda rank: rank + 1),
     "extended-precision": (

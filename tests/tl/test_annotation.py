@@ -12,7 +12,7 @@ from scipy import stats
 import methylod as ml
 from methylod.core.stats.enrichment import Genes, hit_chances, set_test, weigh_genes
 from methylod.errors import InputError
-from methylod.tl.annotation import enrichment, genomic_context
+from methylod.tl import enrichment, genomic_context
 
 ISLANDS = ["Island", "N_Shore", "S_Shore", "S_Shelf", "", "Island", "", ""]
 LAYOUTS = {

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from methylod.files import staged
-from methylod.options import KEY
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -16,13 +15,12 @@ COUNTS = "counts.csv"
 
 def _remove_earlier_counts(path: Path) -> None:
     """An earlier run's counts would not match the new estimates. A user's own file of that name stays."""
-    from methylod.datamodel.results import DERIVED
+    from methylod.datamodel.results import Counts
 
-    label, columns = DERIVED["counts"]
     if path.is_file():
         with path.open("rb") as file:
             header = file.readline(200)
-        if header.decode(errors="replace") == ",".join(["sample", label, *columns]) + "\n":
+        if header.decode(errors="replace") == ",".join(["sample", "cell_type", *Counts._fields]) + "\n":
             path.unlink()
 
 
@@ -32,7 +30,7 @@ def write_results(adata: "AnnData", folder: Path) -> None:
     from methylod.datamodel import h5ad, results
     from methylod.io.csv_output import write_csv
 
-    has_counts = results.has(adata, KEY, "counts")
+    has_counts = results.Result(adata).has_counts
     with staged(folder) as stage:
         for name in TABLES:
             write_csv(getattr(get, name)(adata), stage / f"{name}.csv")

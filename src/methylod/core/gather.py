@@ -1,6 +1,6 @@
 """Copying a block of samples at a library's CpGs out of a larger matrix.
 
-numpy's indexing and range check take 2 to 5 times as long, which slows a large cohort's fit by a quarter or more.
+numpy's indexing and range check take 2 to 5 times as long, which slows a large fit by a quarter or more.
 """
 
 import numpy as np

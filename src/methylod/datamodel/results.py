@@ -133,8 +133,8 @@ class Result:
     def _check_match(self, matches: bool) -> None:
         if not matches:
             raise InputError(
-                f"obsm['{self.key}'] no longer matches its intervals: it was reordered or edited, or joined from "
-                "runs with other orders of cell types. Call ml.run again."
+                f"obsm['{self.key}'] no longer matches its intervals: it was reordered or edited, or "
+                "joined from runs with other orders of cell types. Call ml.run again."
             )
 
     @property
@@ -269,15 +269,3 @@ def withheld(findings: pd.DataFrame) -> np.ndarray:
     return (
         (findings["status"] != OK).to_numpy(bool) if "status" in findings else np.zeros(len(findings), bool)
     )
-
-
-def fetch(adata: AnnData, key: str, part: str = "estimate") -> pd.DataFrame:
-    return Result(adata, key)._read(part)[0]
-
-
-def record(adata: AnnData, key: str) -> Record:
-    return Result(adata, key).record
-
-
-def definitions(adata: AnnData, key: str, table: str) -> dict[str, str]:
-    return Result(adata, key).definitions(table)

@@ -18,7 +18,7 @@ from methylod.fitting import published
 from methylod.fitting.error_model import ErrorModel, Question
 from methylod.fitting.fit import Stage
 
-_DRAWS = 20_000
+_QUANTILES = 4_000
 
 
 @cache
@@ -71,17 +71,17 @@ class Calibrated(ErrorModel):
     def limits(self, reference: Reference, question: Question) -> pd.DataFrame:
         return self._limits(library_errors(reference), reference, question)
 
-    def estimates_at(self, reference: Reference, cell_type: int, levels: np.ndarray) -> np.ndarray:
+    def estimates_at(self, reference: Reference, cell_type: int, levels: np.ndarray, n: int) -> np.ndarray:
         variance = self._typical(library_errors(reference), reference, Question())
-        normals = [normal_quantile((draw + 0.5) / _DRAWS) for draw in range(_DRAWS)]
+        normals = [normal_quantile((at + 0.5) / _QUANTILES) for at in range(_QUANTILES)]
         spread = np.sqrt(variance.at(levels[:, None])[:, cell_type])
         return (levels[:, None] + np.outer(spread, normals)).clip(min=0)
 
     @staticmethod
     def describe(parameters: Parameters) -> str:
         return (
-            f"Limits and {100 - 100 * parameters['alpha']:g}% intervals came from methylod's calibrated error model, "
-            "which combines each sample's residuals with the errors expected between donors."
+            f"Limits and {100 - 100 * parameters['alpha']:g}% intervals came from methylod's calibrated "
+            "error model, which combines each sample's residuals with the errors expected between donors."
         )
 
 

@@ -51,8 +51,8 @@ class ErrorModel(ABC):
         """The table of limits. The model's own rows come first."""
 
     @abstractmethod
-    def estimates_at(self, reference: Reference, cell_type: int, levels: np.ndarray) -> np.ndarray:
-        """Levels x draws: how one type's estimates scatter at each true level."""
+    def estimates_at(self, reference: Reference, cell_type: int, levels: np.ndarray, n: int) -> np.ndarray:
+        """Levels x draws: how one type's estimates scatter at each true level. A simulation draws n."""
 
     @staticmethod
     @abstractmethod

@@ -1,6 +1,7 @@
 """The error model of Bell-Glenn et al. 2023: simulated limits, and a bootstrap over donors."""
 
 import logging
+from dataclasses import replace
 from math import ceil
 
 import numpy as np
@@ -93,8 +94,8 @@ class Published(ErrorModel):
         self.experiment = _experiment(settings, Question())
         if self.experiment.n < (needed := ceil(1 / settings.alpha - 1e-9)):
             raise InputError(
-                f"{self.experiment.n:,} mixtures cannot show a limit that only {settings.alpha:g} of blanks pass. "
-                f"Pass --n {needed} or more, or raise --alpha."
+                f"{self.experiment.n:,} mixtures cannot show a limit that only {settings.alpha:g} of "
+                f"blanks pass. Pass --n {needed} or more, or raise --alpha."
             )
 
     def _resampler(self, reference: Reference, n: int) -> bootstrap.Resampler:
@@ -148,9 +149,9 @@ class Published(ErrorModel):
     def limits(self, reference: Reference, question: Question) -> pd.DataFrame:
         return simulated_limits(reference, self.settings, question)
 
-    def estimates_at(self, reference: Reference, cell_type: int, levels: np.ndarray) -> np.ndarray:
+    def estimates_at(self, reference: Reference, cell_type: int, levels: np.ndarray, n: int) -> np.ndarray:
         noise = noise_of(reference, self.settings)
-        at_level = published.simulation(noise, self.experiment)([cell_type])
+        at_level = published.simulation(noise, replace(self.experiment, n=n))([cell_type])
         return np.array([at_level(level)[:, cell_type] for level in levels])
 
     @staticmethod
@@ -158,9 +159,9 @@ class Published(ErrorModel):
         precisions = {"measurement": parameters.get("precision"), "donor": parameters.get("donor_precision")}
         stated = "".join(f", {name} precision {value:,g}" for name, value in precisions.items() if value)
         return (
-            f"Limits came from simulated mixtures (Dirichlet concentration {parameters['concentration']:g}{stated}) "
-            f"and {100 - 100 * parameters['alpha']:g}% intervals from a bootstrap of the reference, with seed "
-            f"{parameters['seed']}."
+            f"Limits came from simulated mixtures (Dirichlet concentration {parameters['concentration']:g}"
+            f"{stated}) and {100 - 100 * parameters['alpha']:g}% intervals from a bootstrap of the "
+            f"reference, with seed {parameters['seed']}."
         )
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 from anndata import AnnData
 from matplotlib.axes import Axes
 
-from methylod.datamodel import results
+from methylod.datamodel.results import Result
 from methylod.io.sheets.sample_sheets import Table
 from methylod.options import KEY
 from methylod.pl._colors import GREY, INK, colors
@@ -17,8 +17,8 @@ MOST_INTERVALS, MOST_NAMED_INTERVALS = 40, 16
 
 def intervals(adata: AnnData, key: str, name: str) -> pd.DataFrame:
     """One type's estimate, lower, upper, lob and lod in percent, for the samples that have them."""
-    parts = ("estimate", "lower", "upper", "lob", "lod")
-    return 100 * pd.DataFrame({part: results.fetch(adata, key, part)[name] for part in parts}).dropna()
+    parts = Result(adata, key).estimates._asdict()
+    return 100 * pd.DataFrame({part: parts[part][name] for part in parts if part != "detected"}).dropna()
 
 
 def draw_intervals(ax: Axes, x: np.ndarray, rows: pd.DataFrame, colour: str, label: str = "") -> None:

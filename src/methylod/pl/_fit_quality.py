@@ -2,17 +2,17 @@ from anndata import AnnData
 from matplotlib.axes import Axes
 
 from methylod.datamodel import results
+from methylod.datamodel.results import POOR_FIT_RMSE, Result
 from methylod.options import KEY
 from methylod.pl._colors import ALERT, BLUE, GREY
 from methylod.pl.common import labelled_axes, percentages, with_legend
-from methylod.tl._deconvolve import POOR_FIT_RMSE
 
 MOST_VECTOR_DOTS = 1000  # More are saved as one image, which bounds a file's size.
 
 
 def fit_quality(adata: AnnData, *, key: str = KEY, ax: Axes | None = None) -> Axes:
     """Each sample's fit error against the sum of its estimates, with the threshold for a poor fit."""
-    qc = results.fetch(adata, key, "qc").loc[percentages(adata, key).index]
+    qc = Result(adata, key).qc.loc[percentages(adata, key).index]
     poor = qc["status"] == results.POOR_FIT
     ax = labelled_axes(ax, "Sum of the estimates (%)", "Fit error (RMSE of betas)")
     for rows, colour, word in ((qc[~poor], BLUE, "Good"), (qc[poor], ALERT, "Poor")):

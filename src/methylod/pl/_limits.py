@@ -1,39 +1,26 @@
 """What a reference can detect: the blank and low-level distributions, and the probability of detection."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from scipy.special import ndtri
 
-from methylod import tl
-from methylod.datamodel.composition import composition_of
+from methylod.core.seeds import MOST_DRAWS, Rng, seed_of
 from methylod.datamodel.reference import Reference
 from methylod.errors import InputError
+from methylod.fitting.error_model import ErrorModel, Question, error_model
+from methylod.fitting.settings import Settings
 from methylod.options import ALPHA, BETA, SEED, Model, check_range
 from methylod.pl._colors import GREY, INK, colors
 from methylod.pl.common import chosen_types, labelled_axes, literal, with_legend
 from methylod.references._load import ReferenceLike, load
-from methylod.tl.settings import Rng, calibrated_model, seed_of
 
-_NORMALS = ndtri((np.arange(20_000) + 0.5) / 20_000)
-_BINS = 45
+_BINS, _LEVELS = 45, 25
 
 
-def _limits(
-    reference: Reference, model: Model, alpha: float, beta: float, noise: dict[str, Any]
-) -> pd.DataFrame:
-    table = tl.limits(reference, model=model, alpha=alpha, beta=beta, **noise)
-    return table[table["model"] == model].set_index("cell_type")
-
-
-def _simulated(reference: Reference, name: str, level: float, n: int, noise: dict[str, Any]) -> np.ndarray:
-    """The estimates of one type in mixtures that hold it at `level`."""
-    mixtures = tl.simulate(reference, n=n, fixed={name: level}, **noise)
-    tl.deconvolve(mixtures, reference)
-    return mixtures.obsm["proportions"][name].to_numpy()
+def _limits(errors: ErrorModel, reference: Reference) -> pd.DataFrame:
+    return errors.limits(reference, Question()).drop_duplicates("cell_type").set_index("cell_type")
 
 
 def limits(
@@ -55,19 +42,24 @@ def limits(
     """
     check_range("beta", beta, 1e-6, 0.49)
     reference = load(reference)
-    reference.positions([cell_type])
-    noise = {"precision": precision, "donor_precision": donor_precision, "rng": seed_of(rng)}
-    lob, lod = _limits(reference, model, alpha, beta, noise).loc[cell_type, ["lob", "lod"]]
+    (position,) = reference.positions([cell_type])
+    check_range("n", n, 1, MOST_DRAWS)
+    errors = error_model(
+        Settings(
+            model=model,
+            alpha=alpha,
+            beta=beta,
+            precision=precision,
+            donor_precision=donor_precision,
+            seed=seed_of(rng),
+        )
+    )
+    lob, lod = _limits(errors, reference).loc[cell_type, ["lob", "lod"]]
     if lod >= 1:
         raise InputError(
             f"{reference.name} cannot detect {cell_type} at any level, so it has no LoD to plot."
         )
-    if model == "published":
-        blank, low = (_simulated(reference, cell_type, level, n, noise) for level in (0, lod))
-    else:
-        # The model's errors are normal, so each limit gives away one standard deviation.
-        blank = (_NORMALS * lob / ndtri(1 - alpha)).clip(min=0)
-        low = (lod + _NORMALS * (lod - lob) / ndtri(1 - beta)).clip(min=0)
+    blank, low = errors.estimates_at(reference, position, np.array([0, lod]), n)
 
     # The LoB is an edge, so no bar holds both detections and misses.
     highest = np.quantile(low, 0.995)
@@ -104,25 +96,24 @@ def detection(
     """
     reference = load(reference)
     names, colours = chosen_types(pd.Index(reference.cell_types), cell_types), colors(reference.cell_types)
-    noise = {"precision": precision, "donor_precision": donor_precision, "rng": seed_of(rng)}
-    table = _limits(reference, model, alpha, beta, noise).loc[names]
-    if model == "published":
-        levels = {name: np.linspace(0, min(1.75 * table["lod"][name], 1), 8) for name in names}
-        chances = {
-            name: [(_simulated(reference, name, level, n, noise) > lob).mean() for level in levels[name]]
-            for name, lob in table["lob"].items()
-        }
-    else:
-        # The level that is detected with probability p is the LoD for a miss rate of 1 - p.
-        errors, shares = calibrated_model(reference), composition_of(reference)
-        everywhere, grid = np.ones(len(reference.probes), bool), np.linspace(alpha, 0.998, 80)
-        lods = np.array([errors.typical_limits(shares, everywhere, alpha, 1 - chance)[1] for chance in grid])
-        levels = dict(zip(reference.cell_types, np.where(lods < 1, lods, np.nan).T, strict=True))
-        chances = dict.fromkeys(names, grid.tolist())
+    check_range("n", n, 1, MOST_DRAWS)
+    errors = error_model(
+        Settings(
+            model=model,
+            alpha=alpha,
+            beta=beta,
+            precision=precision,
+            donor_precision=donor_precision,
+            seed=seed_of(rng),
+        )
+    )
+    table = _limits(errors, reference).loc[names]
     ax = labelled_axes(ax, "True proportion (%)", "Probability of detection (%)")
     ax.axhline(100 * (1 - beta), linestyle="dashed", color=GREY)
-    for name, lod in table["lod"].items():
-        ax.plot(100 * levels[name], 100 * np.array(chances[name]), color=colours[name], label=literal(name))
+    for name, lob, lod in table[["lob", "lod"]].itertuples():
+        levels = np.linspace(0, min(1.75 * lod, 1), _LEVELS)
+        estimates = errors.estimates_at(reference, reference.cell_types.index(name), levels, n)
+        ax.plot(100 * levels, 100 * (estimates > lob).mean(axis=1), color=colours[name], label=literal(name))
         ax.plot(100 * lod if lod < 1 else np.nan, 100 * (1 - beta), "o", color=colours[name])
     ax.set(xlim=(0, min(100, 175 * table["lod"].max())), ylim=(0, 102))
     return with_legend(ax)

@@ -7,13 +7,13 @@ from anndata import AnnData
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from methylod.datamodel import results
+from methylod.datamodel.results import Result
 from methylod.errors import InputError, unknown
 
 
 def percentages(adata: AnnData, key: str) -> pd.DataFrame:
     """The estimates of the samples that have them, in percent."""
-    found = 100 * results.fetch(adata, key).dropna()
+    found = 100 * Result(adata, key).proportions.dropna()
     if found.empty:
         raise InputError("No sample has estimates to plot. See ml.get.qc for the reasons.")
     return found

@@ -8,8 +8,8 @@ from anndata import AnnData
 
 from methylod import get
 from methylod.datamodel import results
+from methylod.datamodel.results import POOR_FIT_RMSE, Result
 from methylod.errors import listed
-from methylod.tl._deconvolve import POOR_FIT_RMSE
 
 LOW_COVERAGE = 0.8
 MOSTLY = 0.5
@@ -78,7 +78,7 @@ def notices(adata: AnnData, key: str) -> list[Notice]:
     # Refinements follow the main reference's types, and `n_cpgs` counts the main library alone.
     n_library = (
         int(qc["n_cpgs"].max())
-        if results.record(adata, key).get("refinements", {})
+        if Result(adata, key).record.get("refinements", {})
         else int(coverage["found"].sum())
     )
     found, fitted = list(_of_samples(qc, n_library)), qc["total"].notna().to_numpy()
@@ -94,7 +94,7 @@ def notices(adata: AnnData, key: str) -> list[Notice]:
                 ),
             )
         )
-    detected = results.fetch(adata, key, "detected")[fitted].mean()
+    detected = Result(adata, key).estimates.detected[fitted].mean()
     if len(rare := detected[detected < MOSTLY].sort_values()):
         advice = (
             "Most of their estimates cannot be told from zero, which does not mean that the cells are "
@@ -103,7 +103,7 @@ def notices(adata: AnnData, key: str) -> list[Notice]:
         found.append(
             Notice(False, "Cell types detected in under half of the samples.", advice, _shares(rare))
         )
-    censored = results.fetch(adata, key, "ratios_censored")[fitted].mean()
+    censored = Result(adata, key).ratios.censored[fitted].mean()
     if len(blurred := censored[censored > MOSTLY]):
         advice = "One side is usually below its limit, so these ratios partly reflect the limits."
         found.append(Notice(False, "Ratios censored in over half of the samples.", advice, _shares(blurred)))

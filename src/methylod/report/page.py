@@ -6,7 +6,7 @@ from anndata import AnnData
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from methylod import pl
-from methylod.datamodel import results
+from methylod.datamodel.results import Result
 from methylod.files import PathLike, atomic
 from methylod.options import KEY
 from methylod.pl._estimates import draw_ranked
@@ -30,7 +30,7 @@ def _findings(adata: AnnData, key: str) -> dict[str, object]:
         "composition": svg(partial(pl.composition, adata, key=key), "Composition", 10, 4.4),
         "estimates": [
             svg(partial(draw_ranked, adata, key, [name]), f"Estimates of {name}", 3.6, 2.8)
-            for name in results.fetch(adata, key)
+            for name in Result(adata, key).proportions
         ],
         "fit": svg(partial(pl.fit_quality, adata, key=key), "Fit quality", 10, 2.6),
         "cell_types": tables.cell_types(adata, key),
@@ -41,11 +41,11 @@ def _findings(adata: AnnData, key: str) -> dict[str, object]:
 
 def write(adata: AnnData, path: PathLike, *, key: str = KEY) -> None:
     """Write the results of `ml.run` as one offline page: what needs attention, plots, tables and methods."""
-    results.fetch(adata, key, "ratios")
-    n_fitted = int(results.fetch(adata, key, "qc")["total"].notna().sum())
+    _ = Result(adata, key).ratios  # Says so, if `ml.run` has not been called.
+    n_fitted = int(Result(adata, key).qc["total"].notna().sum())
     methods, citations = paragraph(adata, key)
     page = _TEMPLATES.get_template("page.html").render(
-        about=results.record(adata, key),
+        about=Result(adata, key).record,
         n_samples=adata.n_obs,
         n_fitted=n_fitted,
         notices=notices(adata, key),

@@ -6,8 +6,8 @@ from anndata import AnnData
 
 from methylod import get
 from methylod.datamodel import results
+from methylod.datamodel.results import Result
 from methylod.report.attention import reader_warnings
-from methylod.tl.derived import pooled_lineages
 
 MOST_SAMPLES = 100
 
@@ -23,8 +23,8 @@ def _quartiles(values: pd.DataFrame, digits: int) -> list[str]:
     ]
 
 
-def _fitted(adata: AnnData, key: str, part: str) -> pd.DataFrame:
-    return results.fetch(adata, key, part)[results.fetch(adata, key, "qc")["total"].notna().to_numpy()]
+def _fitted(adata: AnnData, key: str, part: pd.DataFrame) -> pd.DataFrame:
+    return part[Result(adata, key).qc["total"].notna().to_numpy()]
 
 
 def _how_many(marks: pd.DataFrame) -> list[str]:
@@ -32,15 +32,14 @@ def _how_many(marks: pd.DataFrame) -> list[str]:
 
 
 def cell_types(adata: AnnData, key: str) -> pd.DataFrame:
-    percent, lower, upper, lob, lod = (
-        100 * _fitted(adata, key, part) for part in ("estimate", "lower", "upper", "lob", "lod")
-    )
+    *fractions, detected = (_fitted(adata, key, part) for part in Result(adata, key).estimates)
+    percent, lower, upper, lob, lod = (100 * part for part in fractions)
     markers = {
         row.cell_type: f"{row.found} of {row.markers}" for row in get.coverage(adata, key=key).itertuples()
     }
     columns = {
         "Median % (quartiles)": _quartiles(percent, 1),
-        "Detected": _how_many(_fitted(adata, key, "detected")),
+        "Detected": _how_many(detected),
         "Median interval width": (upper - lower).median().map(_number),
         "Median LoB %": lob.median().map(_number),
         "Median LoD %": lod.median().map(_number),
@@ -50,21 +49,23 @@ def cell_types(adata: AnnData, key: str) -> pd.DataFrame:
 
 
 def lineages(adata: AnnData, key: str) -> pd.DataFrame:
-    names = pooled_lineages(adata, key)
+    names = Result(adata, key).pooled_lineages
     columns = {
-        "Definition": [results.definitions(adata, key, "lineages")[name] for name in names],
-        "Median % (quartiles)": _quartiles(100 * _fitted(adata, key, "lineages")[names], 1),
-        "Detected": _how_many(_fitted(adata, key, "lineages_detected")[names]),
+        "Definition": [Result(adata, key).definitions("lineages")[name] for name in names],
+        "Median % (quartiles)": _quartiles(
+            100 * _fitted(adata, key, Result(adata, key).lineages.estimate)[names], 1
+        ),
+        "Detected": _how_many(_fitted(adata, key, Result(adata, key).lineages.detected)[names]),
     }
     return pd.DataFrame(columns, names).rename_axis("Lineage")
 
 
 def ratios(adata: AnnData, key: str) -> pd.DataFrame:
-    values = _fitted(adata, key, "ratios")
+    values = _fitted(adata, key, Result(adata, key).ratios.estimate)
     columns = {
-        "Definition": [results.definitions(adata, key, "ratios")[name] for name in values],
+        "Definition": [Result(adata, key).definitions("ratios")[name] for name in values],
         "Median (quartiles)": _quartiles(values, 2),
-        "Censored": _how_many(_fitted(adata, key, "ratios_censored")),
+        "Censored": _how_many(_fitted(adata, key, Result(adata, key).ratios.censored)),
     }
     return pd.DataFrame(columns, values.columns).rename_axis("Ratio")
 
@@ -75,9 +76,7 @@ def samples(adata: AnnData, key: str) -> pd.DataFrame:
     warnings, status = reader_warnings(qc), qc["status"].astype(str)
     gravity = np.select([qc["total"].isna(), warnings != "", status != results.OK], [0, 1, 2], 3)
     rows = np.argsort(gravity, kind="stable")[:MOST_SAMPLES]
-
-    def part(name: str) -> pd.DataFrame:
-        return results.fetch(adata, key, name).iloc[rows]
+    estimates, ratios = Result(adata, key).estimates, Result(adata, key).ratios
 
     def bracketed(values: pd.DataFrame, below: pd.DataFrame, digits: int) -> pd.DataFrame:
         texts = values.map(_number, digits=digits).astype(object)
@@ -90,7 +89,7 @@ def samples(adata: AnnData, key: str) -> pd.DataFrame:
     }
     parts = [
         pd.DataFrame(quality),
-        bracketed(100 * part("estimate"), ~part("detected"), 1),
-        bracketed(part("ratios"), part("ratios_censored"), 2),
+        bracketed(100 * estimates.estimate.iloc[rows], ~estimates.detected.iloc[rows], 1),
+        bracketed(ratios.estimate.iloc[rows], ratios.censored.iloc[rows], 2),
     ]
     return pd.concat(parts, axis=1).rename_axis("Sample")

@@ -39,11 +39,11 @@ def test_held_out_errors_leave_the_array_out():
     def means(rows):
         return pd.DataFrame(arrays[rows]).groupby(labels[rows]).mean().to_numpy().T
 
-    found = donor_errors.held_out(means(np.arange(6)), arrays, labels)
+    found = donor_errors.held_out(arrays, labels)
     for i in range(5):
         expected = np.linalg.lstsq(means(np.delete(np.arange(6), i)), arrays[i])[0] - np.eye(3)[labels[i]]
         np.testing.assert_allclose(found[i], expected, atol=1e-11)
-    assert np.isnan(found[5]).all()
+    assert not found[5].any()
 
 
 @given(seeds, st.sampled_from([0.0, 0.84, 2.3, 5.0]))

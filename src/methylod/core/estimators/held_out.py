@@ -13,8 +13,8 @@ def held_out_equations(arrays: Floats, labels: Integers, trusted: np.ndarray) ->
     own = np.eye(labels.max() + 1)[labels]
     counts = own[trusted].sum(axis=0)
     profiles = own[trusted].T @ arrays[trusted] / counts[:, None]
-    with np.errstate(invalid="ignore", divide="ignore"):
-        moves = (profiles[labels] - arrays) * trusted[:, None] / (counts[labels] - trusted)[:, None]
+    others = counts[labels] - trusted
+    moves = (profiles[labels] - arrays) * (trusted / np.where(others > 0, others, np.nan))[:, None]
     crossed = (
         own[:, :, None] * (moves @ profiles.T + own * (moves**2).sum(axis=1, keepdims=True) / 2)[:, None]
     )

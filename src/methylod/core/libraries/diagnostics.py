@@ -3,20 +3,14 @@
 import numpy as np
 from scipy.special import fdtrc
 
-from methylod.core.estimators.projection import project
+from methylod.core.estimators.held_out import held_out_equations
+from methylod.core.estimators.solver import ONE, solve_all
 from methylod.core.jit import Floats, Integers
 
 
 def _against_others(arrays: Floats, labels: Integers, trusted: np.ndarray) -> Floats:
-    members = [trusted & (labels == k) for k in range(labels.max() + 1)]
-    means = np.stack([arrays[rows].mean(axis=0) for rows in members], axis=1)
-    fractions = np.full((len(arrays), len(members)), np.nan)
-    for i, k in enumerate(labels):
-        n, library = members[k].sum(), means.copy()
-        if n > trusted[i]:
-            library[:, k] += trusted[i] * (means[:, k] - arrays[i]) / max(n - 1, 1)
-            fractions[i] = project(library, arrays[[i]], "one")[0]
-    return fractions
+    equations = zip(*held_out_equations(arrays, labels, trusted), strict=True)
+    return np.vstack([solve_all(gram, projection[None], ONE) for gram, projection in equations])
 
 
 def held_out_fractions(arrays: Floats, labels: Integers) -> Floats:

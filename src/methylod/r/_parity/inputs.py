@@ -11,13 +11,12 @@ from anndata import AnnData
 
 from methylod import tl
 from methylod.core.errors.simulator import draw_beta
-from methylod.datamodel import results
 from methylod.datamodel.reference import Reference
+from methylod.datamodel.results import Result
 from methylod.datamodel.samples import Samples
 from methylod.errors import InputError
 from methylod.files import PathLike
 from methylod.io.sheets.sample_sheets import Table
-from methylod.options import KEY
 from methylod.tl._simulate import USUAL_DONOR_PRECISION
 
 _SIMULATED_DONORS = 10
@@ -43,7 +42,7 @@ def usable(adata: AnnData, reference: Reference, layer: str | None) -> tuple[pd.
     betas = pd.DataFrame(samples.betas(), samples.names, reference.probes).loc[:, samples.found]
     probe = AnnData(betas)
     tl.deconvolve(probe, reference)
-    fitted = results.fetch(probe, KEY).notna().all(axis=1).to_numpy()
+    fitted = Result(probe).proportions.notna().all(axis=1).to_numpy()
     if not fitted.any():
         raise InputError(f"No sample has enough of the CpGs of {reference.name} to be deconvolved.")
     return betas[fitted], reference.subset(betas.columns)

@@ -11,6 +11,7 @@ import pandas as pd
 from anndata import AnnData
 
 from methylod import datasets, parallel
+from methylod.core.seeds import Rng, seed_of
 from methylod.errors import InputError, unknown
 from methylod.files import PathLike
 from methylod.io.idat.folders import find_pairs
@@ -22,7 +23,6 @@ from methylod.r_runtime.session import require
 from methylod.references._load import ReferenceLike
 from methylod.references.known_mixtures import known_mixtures, refuse_lone_truth
 from methylod.tl._deconvolve import reference_for
-from methylod.tl.settings import Rng, seed_of
 
 PASSED, FAILED, NOT_RUN = "passed", "FAILED", "not run"
 
