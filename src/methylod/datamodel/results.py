@@ -91,7 +91,7 @@ class Record(TypedDict):
     lineages: NotRequired[dict[str, list[str]]]
 
 
-def _parts(kind: type[Frames]) -> list[str]:
+def _parts(kind: type[Estimates | Lineages | Ratios | Counts]) -> list[str]:
     if kind is Estimates:
         return list(kind._fields)
     return [kind.__name__.lower(), *(f"{kind.__name__.lower()}_{column}" for column in kind._fields[1:])]

@@ -33,6 +33,14 @@ def test_sandwich_is_hc3(seed, k, missing):
     np.testing.assert_allclose(found, fit.cov_params(), atol=1e-11)
 
 
+def test_the_sandwich_follows_an_estimators_weights():
+    rng = np.random.default_rng(0)
+    means, sample, weights = rng.random((60, 3)), rng.random(60), rng.gamma(2, size=60)
+    fit = sm.WLS(sample, means, weights).fit(cov_type="HC3")
+    found = Sandwich(means, 0).covariance(sample[None], fit.params[None], weights[None])[0]
+    np.testing.assert_allclose(found, fit.cov_params(), rtol=1e-9)
+
+
 def test_held_out_errors_leave_the_array_out():
     arrays, labels = np.random.default_rng(0).random((6, 50)), np.array([0, 0, 0, 1, 1, 2])
 

@@ -1,26 +1,29 @@
 """The error that a sample's own residuals reveal: a sandwich (HC3) covariance for correlated CpGs."""
 
+from functools import cached_property
+
 import numpy as np
 
-from methylod.core.estimators.projection import products, residuals_of
+from methylod.core.estimators.projection import gram_without, list_missing, products, residuals_of
 from methylod.core.estimators.solver import prepare
 from methylod.core.jit import Floats, kernel
 
 
 @kernel
-def _invert(matrices: Floats) -> None:
-    """In place; NaN where singular."""
-    n = matrices.shape[1]
-    dual = np.empty((n + 1, n + 1))
-    for matrix in matrices:
-        usable = prepare(matrix, dual)
-        for a in range(n):
-            for b in range(n):
-                matrix[a, b] = dual[a, b] if usable else np.nan
+def _inverses(means: Floats, gram: Floats, betas: Floats, out: Floats) -> None:
+    """The inverse of each sample's own Gram matrix, where it has one."""
+    n_cpgs, n = means.shape
+    missing, own, dual = np.empty(n_cpgs, np.int64), np.empty((n, n)), np.empty((n + 1, n + 1))
+    for i in range(len(betas)):
+        gram_without(gram, means, missing[: list_missing(betas[i], missing)], own)
+        if prepare(own, dual):
+            for a in range(n):
+                for b in range(n):
+                    out[i, a, b] = dual[a, b]
 
 
 @kernel
-def _squares(profiles: Floats, betas: Floats, fractions: Floats, leverages: Floats, out: Floats) -> None:
+def _weights(profiles: Floats, betas: Floats, fractions: Floats, leverages: Floats, out: Floats) -> None:
     """(r / (1 - h))^2. `leverages` has a row for each sample, or one for all."""
     for i in range(len(betas)):
         residuals_of(profiles, betas[i], fractions[i], out[i])
@@ -37,36 +40,44 @@ class Sandwich:
     """
 
     def __init__(self, means: Floats, coherence: float) -> None:
-        self._profiles, influence = np.ascontiguousarray(means.T), np.linalg.pinv(means)
-        self._gram, self._lower = means.T @ means, np.tril_indices(len(influence))
-        self._pairs = np.ascontiguousarray(influence[self._lower[0]] * influence[self._lower[1]])
+        self._means, self._profiles = means, np.ascontiguousarray(means.T)
+        self._gram, influence = products(self._profiles, self._profiles), np.linalg.pinv(means)
+        self._first, self._second = np.tril_indices(len(influence))
+        self._pairs = np.ascontiguousarray(influence[self._first] * influence[self._second])
         self._leverage = (influence * self._profiles).sum(axis=0, keepdims=True)
         effective_cpgs = np.abs(influence).sum(axis=1) ** 2 / (influence**2).sum(axis=1)
-        self._inflation = np.sqrt(1 + coherence * effective_cpgs)
+        self._coherence, self._inflation = coherence, np.sqrt(1 + coherence * effective_cpgs)
 
-    def _summed(self, weights: Floats) -> Floats:
-        """sum_j weight_j a_j a_j' for each sample, where NaN counts as 0."""
-        out = np.empty((len(weights), *self._gram.shape))
-        out[:, *self._lower] = out[:, *self._lower[::-1]] = products(self._pairs, weights)
+    @cached_property
+    def _pairs_by_cpg(self) -> Floats:
+        return np.ascontiguousarray(self._pairs.T * np.where(self._first == self._second, 1, 2))
+
+    def _summed(self, betas: Floats, fractions: Floats, leverages: Floats) -> Floats:
+        weights, out = np.empty(betas.shape), np.empty((len(betas), *self._gram.shape))
+        _weights(self._profiles, betas, fractions, leverages, weights)
+        out[:, self._first, self._second] = out[:, self._second, self._first] = products(self._pairs, weights)
         return out
 
-    def _squares(self, betas: Floats, fractions: Floats, leverages: Floats) -> Floats:
-        _squares(self._profiles, betas, fractions, leverages, out := np.empty(betas.shape))
-        return out
-
-    def _weighted(self, betas: Floats, fractions: Floats, weights: Floats) -> Floats:
-        """With S = sum_j u_j a_j a_j' for weights u, the influences are u_j inv(S G) a_j."""
-        _invert(inverses := self._summed(weights))
-        forms = np.ascontiguousarray((inverses * (2 - np.eye(len(self._gram))))[:, *self._lower])
-        leverages = weights * products(np.ascontiguousarray(self._pairs.T), forms)
-        change = np.linalg.inv(self._gram) @ inverses  # One small product a sample, whatever the batch.
-        return change @ self._summed(weights**2 * self._squares(betas, fractions, leverages)) @ change.mT
+    def _with_missing(self, betas: Floats, fractions: Floats) -> Floats:
+        """With CpGs left out, the influences are change @ a_j and the leverages a_j' (G change) a_j."""
+        inverses = np.full((len(betas), *self._gram.shape), np.nan)
+        _inverses(self._means, self._gram, betas, inverses)
+        change = inverses @ self._gram  # One small product a sample, whatever the batch.
+        forms = np.ascontiguousarray((self._gram @ change)[:, self._first, self._second])
+        return change @ self._summed(betas, fractions, products(self._pairs_by_cpg, forms)) @ change.mT
 
     def covariance(self, betas: Floats, fractions: Floats, weights: Floats | None = None) -> Floats:
         """Samples x types x types; NaN for a sample whose CpGs cannot tell the types apart."""
-        weights = np.where(np.isnan(betas), 0.0, 1.0 if weights is None else weights)
-        uneven, out = (weights != 1).any(axis=1), np.empty((len(betas), *self._gram.shape))
-        if uneven.any():
-            out[uneven] = self._weighted(betas[uneven], fractions[uneven], weights[uneven])
-        out[~uneven] = self._summed(self._squares(betas[~uneven], fractions[~uneven], self._leverage))
+        if weights is not None:  # A weighted fit is a plain one of betas and means times the weights' roots.
+            roots = zip(np.sqrt(np.nan_to_num(weights)), betas[:, None], fractions[:, None], strict=True)
+            return np.vstack(
+                [
+                    Sandwich(self._means * root[:, None], self._coherence).covariance(root * y, w)
+                    for root, y, w in roots
+                ]
+            )
+        incomplete, out = np.isnan(betas).any(axis=1), np.empty((len(betas), *self._gram.shape))
+        if incomplete.any():
+            out[incomplete] = self._with_missing(betas[incomplete], fractions[incomplete])
+        out[~incomplete] = self._summed(betas[~incomplete], fractions[~incomplete], self._leverage)
         return out * np.outer(self._inflation, self._inflation)
