@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from matplotlib import pyplot
+from sampling import Z
 
 VIGNETTES = Path(__file__).resolve().parents[1] / "vignettes"
 
@@ -25,8 +26,11 @@ def test_first_run(run):
 
 def test_bell_glenn_procedure(shared, run):
     found = run("bell_glenn_procedure")
-    by_hand = [found["lob"], found["lod"]]
-    assert by_hand == pytest.approx(found["limits"].loc["NK", ["lob", "lod"]].tolist(), rel=0.2)
+    lob, lod = found["limits"].loc["NK", ["lob", "lod"]]
+    # The 95th percentile of 500 normal errors is off by 1.28 / sqrt(500) of itself. The search adds a step.
+    error = Z * 1.28 / 500**0.5 * lob
+    assert found["lob"] == pytest.approx(lob, abs=error)
+    assert found["lod"] == pytest.approx(lod, abs=error + 0.15 * lob)
 
 
 def test_building_a_library(shared, run):

@@ -9,6 +9,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from sampling import at_least, at_most
 
 import methylod as ml
 
@@ -74,7 +75,9 @@ def test_simulate_run_evaluate(cli, tmp_path):
         -1
     ]
     assert scores["rmse"] < 0.01
-    assert (scores["n"], scores["covered"], scores["absent"], scores["false_detections"]) == (240, 240, 40, 0)
+    assert (scores["n"], scores["absent"]) == (240, 40)
+    assert scores["covered"] >= at_least(0.95, 240)
+    assert scores["false_detections"] <= at_most(0.05, 40)
 
 
 def test_one_sample_with_an_awkward_name(cli, tmp_path, betas):

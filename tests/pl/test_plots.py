@@ -9,6 +9,7 @@ import pytest
 from matplotlib import pyplot
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
+from sampling import near_rate
 
 import methylod as ml
 
@@ -112,20 +113,23 @@ def test_bland_altman_draws_the_limits_of_agreement(example, ax):
     assert line(ax, "Bias ±")[0, 1] == pytest.approx(errors.mean() + 1.959964 * errors.std(ddof=1))
 
 
-@pytest.mark.parametrize(("options", "tolerance"), [({}, 0.5), (PUBLISHED, 3)])
-def test_the_limits_cut_off_alpha_and_beta(ax, options, tolerance):
-    ml.pl.limits("blood-epic", cell_type="CD8T", ax=ax, **options)
+@pytest.mark.parametrize("options", [{}, PUBLISHED])
+def test_the_limits_cut_off_alpha_and_beta(ax, options):
+    ml.pl.limits("blood-epic", cell_type="CD8T", n=1000, ax=ax, **options)
     lob = line(ax, "LoB")[0, 0]
-    for label, expected in (("Absent", 95), ("At the LoD", 20)):
+    for label, rate in (("Absent", 0.95), ("At the LoD", 0.2)):
         starts, _, heights = bars(ax, label)
-        assert heights[starts < lob - 1e-9].sum() == pytest.approx(expected, abs=tolerance)
+        expected = near_rate(rate, 1000, 20_000) if options else pytest.approx(rate, abs=1e-3)
+        assert heights[starts < lob - 1e-9].sum() / 100 == expected
 
 
-@pytest.mark.parametrize(("options", "tolerance"), [({}, 0.2), (PUBLISHED, 7)])
-def test_detection_rises_from_alpha_through_the_lod(ax, options, tolerance):
-    ml.pl.detection("blood-epic", cell_types="NK", ax=ax, **options)
+@pytest.mark.parametrize("options", [{}, PUBLISHED])
+def test_detection_rises_from_alpha_through_the_lod(ax, options):
+    ml.pl.detection("blood-epic", cell_types="NK", n=400, ax=ax, **options)
     lod = ml.tl.limits("blood-epic", **options).set_index("cell_type").loc["NK", "lod"]
-    assert np.interp([0, 100 * lod], *line(ax, "NK").T) == pytest.approx([5, 80], abs=tolerance)
+    for level, rate in ((0, 0.05), (100 * lod, 0.8)):
+        expected = near_rate(rate, 400) if options else pytest.approx(rate, abs=2e-3)
+        assert np.interp(level, *line(ax, "NK").T) / 100 == expected
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from anndata import AnnData
 from paths import ROOT
+from sampling import near
 
 import methylod as ml
 
@@ -45,7 +46,8 @@ def test_it_prints_both_tables_and_the_coverage_beside_the_published_values(scri
     assert lob[3] == pytest.approx(lob[:3].mean(), abs=1e-3)
     fitted = script["with_authors_precisions"](extended, ml.r.mixtures_of(extended), np.random.default_rng(0))
     usual = ml.tl.limits(fitted[0], model="published").iloc[3]
-    assert lob[3] == pytest.approx(100 * usual["lob"], rel=0.35)
+    # The mean of three 95th percentiles of 60 draws, each with a relative error of 1.28 / sqrt(60).
+    assert lob[3] / (100 * usual["lob"]) == near(1, 1.28 / np.sqrt(3 * 60))
     assert (lod[:3] > lob[:3]).all()
     result = ml.run(ml.r.mixtures_of(extended), extended, model="published", precision=1e4, copy=True).obsm
     inside = result["proportions_lower"].le(result["truth"]) & result["proportions_upper"].ge(result["truth"])

@@ -7,6 +7,7 @@ from commands import command
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from sampling import at_least, near_rate
 
 import methylod as ml
 from methylod.core.estimators.hierarchy import Uncertainty
@@ -51,7 +52,7 @@ def test_the_nlr_interval_covers_the_salas_mixtures(shared):
     adata = ml.run(ml.datasets.salas2018_mixtures(), ml.datasets.salas2018_reference(), copy=True)
     truth, nlr = adata.obsm["truth"], ml.get.ratios(adata).query("ratio == 'NLR'").set_index("sample")
     true_nlr = truth["Neu"] / truth[["NK", "Bcell", "CD4T", "CD8T"]].sum(axis=1)
-    assert true_nlr.between(nlr["lower"], nlr["upper"]).sum() >= 10
+    assert true_nlr.between(nlr["lower"], nlr["upper"]).sum() >= at_least(0.95, 12, chance=0.05)
     assert (nlr["upper"] / nlr["lower"]).median() < 3
 
 
@@ -63,7 +64,7 @@ def test_intervals_have_their_level_under_correlated_errors(correlation):
     joint = joint_error(drawn, np.tile(covariance, (n, 1, 1)))
     cases = [(joint.sum([1, 2]), 0.22), (joint.ratio([0], [1, 2]), 0.5 / 0.22), (joint.ratio([1], [2]), 1.2)]
     for found, value in [*cases, (joint.ratio([1], [1, 2]), 0.12 / 0.22)]:
-        assert np.mean((found.lower <= value) & (value <= found.upper)) == pytest.approx(0.95, abs=0.006)
+        assert np.mean((found.lower <= value) & (value <= found.upper)) == near_rate(0.95, n)
 
 
 @given(

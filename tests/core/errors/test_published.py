@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from anndata import AnnData
+from sampling import CHANCE, Z, near, near_rate
 from scipy import special, stats
 from statsmodels.othermod.betareg import BetaModel
 
@@ -66,7 +67,8 @@ def test_moderation_undoes_the_bias_of_few_mixtures():
         ml.tl.fit_precision(reference, mixtures, moderate=moderate).adata.var["precision"]
         for moderate in (False, True)
     )
-    assert plain.median() > 3000
+    # Maximum likelihood divides by 9 mixtures, where the residuals are a chi-squared with 9 - 6 degrees.
+    assert plain.median() == pytest.approx(1000 * 9 / stats.chi2.median(3), rel=0.1)
     assert moderated.median() == pytest.approx(1000, rel=0.1)
     assert np.log(moderated).std() < np.log(plain).std() / 3
     with pytest.raises(ml.InputError, match="6 mixtures leave no degrees of freedom"):
@@ -101,15 +103,15 @@ def test_simulated_betas_have_the_models_moments():
     np.testing.assert_allclose(adata.obsm["truth"], np.tile(w, (1000, 1)), atol=1e-12)
     mean, between = means @ w, means * (1 - means) / 51 @ w**2
     variance = between + (mean * (1 - mean) - between) / 301
-    assert ((adata.X.mean(axis=0) - mean) / np.sqrt(variance / 1000)).std() == pytest.approx(1, abs=0.1)
-    assert (adata.X.var(axis=0) / variance).mean() == pytest.approx(1, abs=0.01)
+    assert ((adata.X.mean(axis=0) - mean) / np.sqrt(variance / 1000)).std() == near(1, 1 / np.sqrt(2 * 600))
+    assert (adata.X.var(axis=0) / variance).mean() == near(1, np.sqrt(3 / 1000 / 600))  # Kurtosis under 4.
 
 
 def test_backgrounds_are_dirichlet():
     typical, present = np.array([0.6, 0.3, 0.1, 0.5]), np.array([True, True, True, False])
     draws = simulator.draw_backgrounds(20_000, present, 18, typical, np.random.default_rng(3))
     assert (draws[:, 3] == 0).all()
-    assert stats.kstest(draws[:, 2], stats.beta(1.8, 16.2).cdf).pvalue > 0.01
+    assert stats.kstest(draws[:, 2], stats.beta(1.8, 16.2).cdf).pvalue > CHANCE
 
 
 def test_search_finds_the_normal_limits():
@@ -127,7 +129,8 @@ def test_the_scripts_settings():
     found = published(n=100, exact=True, step=0.0005)
     steps = (found["lod"] - found["lob"]) / 0.0005
     np.testing.assert_allclose(steps, steps.round(), atol=1e-6)
-    np.testing.assert_allclose(found["lob"], published()["lob"], rtol=0.45)
+    # The 95th percentile of n normal errors has a relative error of 1.28 / sqrt(n).
+    np.testing.assert_allclose(found["lob"], published()["lob"], rtol=Z * 1.28 / np.sqrt(100))
 
 
 def test_the_trial_row_and_its_monte_carlo_error(shared):
@@ -140,7 +143,7 @@ def test_the_trial_row_and_its_monte_carlo_error(shared):
 def test_monte_carlo_errors_match_the_spread_between_seeds():
     runs = pd.concat([published(n=1000, blank=["NK"], rng=seed) for seed in range(100)])
     for limit in ("lob", "lod"):
-        assert runs[limit].std() == pytest.approx(runs[f"{limit}_se"].mean(), rel=0.25)
+        assert runs[limit].std() / runs[f"{limit}_se"].mean() == near(1, 1 / np.sqrt(2 * 99))
 
 
 @pytest.mark.parametrize(
@@ -155,7 +158,7 @@ def test_limits_give_their_error_rates_on_fresh_exact_mixtures(blank, options):
         )
         ml.tl.deconvolve(adata, "blood-epic")
         rate = (adata.obsm["proportions"][blank[0]] > limits["lob"]).mean()
-        assert rate == pytest.approx(expected, abs=3.5 * np.sqrt(expected * (1 - expected) / 4000))
+        assert rate == near_rate(expected, 4000, 20_000)
 
 
 def test_bootstrap_matches_r(table, houseman):

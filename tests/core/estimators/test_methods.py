@@ -9,6 +9,7 @@ import pytest
 from anndata import AnnData
 from hypothesis import given
 from hypothesis import strategies as st
+from sampling import at_least
 from scipy.optimize import minimize, nnls
 
 import methylod as ml
@@ -55,10 +56,14 @@ def test_hierarchy_agrees_with_hepidish(table):
 
 def test_weighted_is_accurate_on_laboratory_mixtures(table, houseman):
     salas = table("tables/salas2018_mixtures/reference_means.csv.gz")
-    for study, reference, most in [("salas2018_mixtures", salas, 0.013), ("houseman2012", houseman, 0.03)]:
-        ours = fitted(table(f"tables/{study}/mixtures_beta.csv.gz"), reference, method="weighted")
-        error = (ours - table(f"tables/{study}/mixtures_truth.csv.gz")).to_numpy()
-        assert np.sqrt(np.mean(error**2)) <= most
+    for study, reference in [("salas2018_mixtures", salas), ("houseman2012", houseman)]:
+        betas, truth = (table(f"tables/{study}/mixtures_{part}.csv.gz") for part in ("beta", "truth"))
+        weighted, plain = (
+            np.sqrt(np.mean((fitted(betas, reference, method=method) - truth).to_numpy() ** 2))
+            for method in ("weighted", "cp")
+        )
+        # Better than the projection by over a standard error, which is 1 / sqrt(2 n) of an RMSE.
+        assert weighted < plain * (1 - 1 / np.sqrt(2 * truth.size))
 
 
 @pytest.mark.parametrize("noise", [0.0, 0.3])
@@ -68,7 +73,9 @@ def test_weighted_is_the_projection_under_its_own_weights(noise):
     for sample, fractions in zip(betas, estimator("weighted", "none")(means, betas), strict=True):
         mu = (means @ fractions).clip(0.02, 0.98)
         scale = 1 / (mu * (1 - mu))
-        np.testing.assert_allclose(fractions, nnls(means * scale[:, None], sample * scale)[0], atol=1e-6)
+        # A very noisy sample can use up its rounds, a thousandth of a point short of settling.
+        expected = nnls(means * scale[:, None], sample * scale)[0]
+        np.testing.assert_allclose(fractions, expected, atol=1e-5 if noise else 1e-7)
 
 
 @pytest.mark.parametrize(("constraint", "total"), [("one", 1), ("at-most-one", 0.8), ("none", 0.8)])
@@ -130,7 +137,7 @@ def test_every_method_has_intervals_and_limits(method):
     reference = ml.references.load("blood-epic").subset(ml.references.load("blood-epic").probes[::6])
     adata = ml.tl.simulate(reference, n=10, rng=1)
     ml.run(adata, reference, method=method)
-    assert ml.tl.evaluate(adata)["coverage"].iloc[-1] > 0.9
+    assert ml.tl.evaluate(adata)["covered"].iloc[-1] >= at_least(0.95, 60, chance=0.05)
     stated = {"precision": 2000, "donor_precision": 150, "n": 20}
     limits = ml.tl.limits(reference, model="published", method=method, **stated)
     assert ((limits["lob"] < limits["lod"]) & (limits["lod"] < 0.1)).all()
