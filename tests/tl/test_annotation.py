@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from idat_files import Chip, manifest_text
+from sampling import at_most
 from scipy import stats
 
 import methylod as ml
@@ -124,7 +125,7 @@ def test_genes_with_many_probes_are_not_enriched_by_chance():
         members = rng.choice(2000, 100, replace=False, p=weights)
         corrected.append(set_test(genes, members)[2])
         naive.append(set_test(Genes(genes.hits, np.full(2000, 0.1)), members)[2])
-    assert np.mean(np.array(corrected) < 0.05) < 0.08
+    assert np.sum(np.array(corrected) < 0.05) <= at_most(0.05, 200)
     assert np.mean(np.array(naive) < 0.05) > 0.6
 
 

@@ -9,6 +9,7 @@ import statsmodels.api as sm
 from anndata import AnnData
 from hypothesis import given
 from hypothesis import strategies as st
+from sampling import Z, at_least, at_most, near_rate
 
 import methylod as ml
 from methylod.core.errors import donor_errors
@@ -94,7 +95,7 @@ def test_a_poor_method_gets_intervals_that_own_up_to_it():
         return np.full((len(betas), means.shape[1]), 1 / means.shape[1])
 
     adata = ml.run(ml.datasets.example(), "blood-epic", method=equal_shares, copy=True)
-    assert ml.tl.evaluate(adata)["coverage"].iloc[-1] > 0.95
+    assert ml.tl.evaluate(adata)["covered"].iloc[-1] >= at_least(0.95, 24 * 6, chance=0.05)
 
 
 def test_impure_donors_and_fewer_donors_raise_limits():
@@ -125,11 +126,13 @@ def test_hierarchical_errors_match_monte_carlo():
         nested_uncertainty(coarse, coarse_error, fine, fine_error, 1),
     )
     truth = np.array([0.4, 0.42, 0.18, 0])
-    np.testing.assert_allclose(error.covariance.mean(axis=0), np.cov(nested.T), atol=3e-5)
-    np.testing.assert_allclose(
-        ((error.lower <= truth) & (truth <= error.upper)).mean(axis=0)[:3], 0.955, atol=0.012
-    )
-    assert (nested > error.lob)[:, 3].mean() == pytest.approx(0.05, abs=0.006)
+    simulated = np.cov(nested.T)  # A variance from n draws has a relative error of sqrt(2 / n).
+    margin = Z * np.sqrt(2 / 20_000) * simulated.max()
+    np.testing.assert_allclose(error.covariance.mean(axis=0), simulated, atol=margin)
+    covered = ((error.lower <= truth) & (truth <= error.upper)).sum(axis=0)[:3]
+    # A product's interval is approximate, and may be up to one point too careful.
+    assert at_least(0.95, 20_000) <= covered.min() <= covered.max() <= at_most(0.96, 20_000)
+    assert (nested > error.lob)[:, 3].mean() == near_rate(0.05, 20_000)
 
 
 def test_close_relatives_have_wider_limits(shared):
@@ -178,16 +181,20 @@ def test_laboratory_mixtures(shared):
     (houseman, mixtures), salas = judge.laboratory_mixtures().values()
     arrays = judge.scores(judge.product(), [(houseman, mixtures)])
     assert (arrays["n"], arrays["absent"]) == (60, 36)
-    assert arrays["covered"] >= 55
-    assert arrays["false_detections"] <= 3
-    assert arrays["interval_score"] <= 0.111
     means = judge.scores(judge.product(), [(judge.means_only(houseman), mixtures)])
-    assert means["covered"] >= 54
-    assert means["false_detections"] <= 4
-    assert means["interval_score"] < 0.158
-    epic = judge.scores(judge.product(), [salas], 0.04)
-    assert epic["covered"] >= 66
-    assert epic["true_detections"] >= 61
+    epic = judge.scores(judge.product(), [salas])
+    for found in (arrays, means, epic):
+        assert found["covered"] >= at_least(0.95, found["n"], chance=0.05)
+        assert found["false_detections"] <= at_most(0.05, found["absent"], chance=0.05)
+    # Wide intervals would pass that. So they must also beat one error for all, and find what they claim to.
+    assert arrays["interval_score"] < judge.scores(judge.uniform, [(houseman, mixtures)])["interval_score"]
+    assert means["interval_score"] < 1.25 * arrays["interval_score"]
+    result = ml.run(salas[1], salas[0], copy=True).obsm
+    claimed = (result["truth"] >= result["proportions_lod"]).to_numpy()
+    assert claimed.mean() > 0.5
+    assert result["proportions_detected"].to_numpy()[claimed].sum() >= at_least(
+        0.8, claimed.sum(), chance=0.05
+    )
 
 
 @pytest.mark.parametrize("name", ["Houseman, 5 types", "Loyfer, 6 types", "Brain, 2 types"])
@@ -199,6 +206,7 @@ def test_held_out_donors(shared, name, arrays):
     found = judge.scores(
         judge.product(), ((judge.means_only(r) if arrays == "none" else r, m) for r, m in cases)
     )
+    # The mixtures share a few donors, so the rates vary far more than those of independent trials would.
     assert found["coverage"] >= 0.9
     assert found["false_detection_rate"] <= 0.08
     if (panel.study, arrays) == ("Houseman", "all"):
