@@ -1,5 +1,7 @@
 """Finding a library in a user's AnnData."""
 
+import re
+
 import anndata
 import dask.array as da
 import numpy as np
@@ -11,7 +13,6 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import methylod as ml
-from methylod.datamodel.probe_names import plain
 from methylod.datamodel.probes import canonical, extract
 
 NAMES = [f"cg{n:08}" for n in range(40)]
@@ -97,8 +98,10 @@ def test_replicates_average_as_in_pandas(probes):
         )
     )
 )
-def test_one_name_and_many_are_compared_alike(names):
-    assert list(canonical(names)) == [plain(name) for name in names]
+def test_names_are_compared_without_case_padding_and_suffix(names):
+    assert list(canonical(names)) == [
+        re.sub(r"_[tb][co][12]\d+$", "", name.strip().lower()) for name in names
+    ]
 
 
 @pytest.mark.filterwarnings("ignore:Variable names")

@@ -8,9 +8,6 @@ import pandas as pd
 import pytest
 
 import methylod as ml
-from methylod import parallel
-from methylod.cli.inputs import load_input
-from methylod.io.text import ahead, line_filter
 
 BLOOD7 = "epidish-blood7"
 
@@ -101,23 +98,3 @@ def test_the_command_exits_2_and_writes_nothing(cli, tmp_path, betas):
         in cli("run", tmp_path / "cut.csv.gz", "-o", tmp_path / "out", code=2).stderr
     )
     assert not (tmp_path / "out").exists()
-
-
-@pytest.mark.parametrize("form", ["catalogue", "text", "h5ad"])
-def test_commands_scan_ahead_for_any_kind_of_reference(tmp_path, betas, shared, monkeypatch, form):
-    reference = ml.references.load(BLOOD7)
-    reference.save(tmp_path / "h5ad")
-    reference.means.to_csv(tmp_path / "text")
-    betas.to_csv(tmp_path / "betas.csv")
-    monkeypatch.setattr(ahead, "WORTHWHILE_BYTES", {"plain": 0, "compressed": 0})
-    scanned_here, batches = [], line_filter.batches
-    monkeypatch.setattr(
-        line_filter, "batches", lambda plan: scanned_here.append(plan.path.name) or batches(plan)
-    )
-    with parallel.using(2):
-        adata, _, _ = load_input(
-            tmp_path / "betas.csv", BLOOD7 if form == "catalogue" else str(tmp_path / form), {}
-        )
-    assert "betas.csv" not in scanned_here
-    assert adata.n_vars == 326
-    np.testing.assert_array_equal(adata.X, betas.loc[adata.var_names].T)

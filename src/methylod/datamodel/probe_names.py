@@ -1,32 +1,29 @@
-"""What the names of probes and regions look like. This module is light to import."""
+"""What the names of probes and regions look like."""
 
 import re
-from collections.abc import Container, Iterable
+from collections.abc import Collection, Iterable
 
-# EPICv2 and MSA add the strand, the conversion strand, the design and a replicate number: cg33549965_BC21.
-SUFFIX = r"(?i)_[tb][co][12]\d+$"
+import numpy as np
+import pyarrow.compute as pc
+
+from methylod.datamodel.probes import Names, match, texts
+
 REGION = re.compile(r"(?i)((?:chr)?(?:\d+|[xym]|mt)|chr\w+):(\d+)(?:-(\d+))?")
-_PROBE = re.compile(r"(?i)(cg\d{4,}|(?-i:rs)\d{4,}|ch\.\w+\.\w+)(_[tb][co][12]\d+)?|chr\w+:\d+(-\d+)?")
+_PROBE = r"(?i)^((cg\d{4,}|(?-i:rs)\d{4,}|ch\.\w+\.\w+)(_[tb][co][12]\d+)?|chr\w+:\d+(-\d+)?)$"
 
 
-def plain(name: str) -> str:
-    """One name as names are compared. `probes.canonical` does the same to many at once.
-
-    >>> plain(" CG33549965_BC21")
-    'cg33549965'
-    """
-    return re.sub(SUFFIX, "", name.strip().lower())
-
-
-def is_probe(name: object, library: Container[str] = ()) -> bool:
-    """Whether this names a probe or a region, by its form or by being one of a library's `plain` names.
+def are_probes(names: Names, library: Collection[str] = ()) -> np.ndarray:
+    """Which of these name a probe or a region, by their form or by being in a library.
 
     A bare number never does, since it may as well be a value or a row number.
     """
-    if not isinstance(name, str):
-        return False
-    return bool(_PROBE.fullmatch(name.strip())) or (plain(name) in library and not name.strip().isdigit())
+    names = texts(names)
+    found = np.array(pc.match_substring_regex(names, _PROBE), bool)
+    others = np.flatnonzero(~found & ~np.array(pc.ascii_is_decimal(names), bool))
+    if len(library) and len(others):
+        found[others[match(names.take(others), library).positions]] = True
+    return found
 
 
-def holds_probes(names: Iterable[object], library: Container[str] = ()) -> bool:
-    return any(is_probe(name, library) for name in names)
+def holds_probes(names: Iterable[object], library: Collection[str] = ()) -> bool:
+    return bool(are_probes(list(names), library).any())

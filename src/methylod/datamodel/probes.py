@@ -1,9 +1,8 @@
 """Matching probes by name, averaging their replicates, and reading a library's betas out of an AnnData."""
 
-import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,9 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from anndata import AnnData
 
-from methylod.datamodel.matrix_columns import floats, take_columns
-from methylod.datamodel.probe_names import SUFFIX
+from methylod.datamodel.matrix_columns import Matrix, floats, take_columns
 from methylod.errors import InputError, listed, unknown
+
+# EPICv2 and MSA add the strand, the conversion strand, the design and a replicate number: cg33549965_BC21.
+SUFFIX = r"(?i)_[tb][co][12]\d+$"
+Names: TypeAlias = Sequence[object] | pd.Index | pd.Series | pa.Array | pa.ChunkedArray
 
 
 def _bytes_of(names: pa.Array) -> np.ndarray:
@@ -21,11 +23,17 @@ def _bytes_of(names: pa.Array) -> np.ndarray:
     return np.frombuffer(names.buffers()[2] or b"", np.uint8)
 
 
-def texts(names: Any) -> pa.Array:
-    """Names as an Arrow array of trimmed text."""
+def texts(names: Names | Iterable[object]) -> pa.Array:
+    """Names as an Arrow array of trimmed text, which is empty where one is missing."""
     if not isinstance(names, pa.Array | pa.ChunkedArray):
-        index = names if isinstance(names, pd.Index) else pd.Index(list(names), dtype=object)
-        index = index if index.inferred_type == "string" else index.map(str)
+        index = (
+            names if isinstance(names, pd.Index) else pd.Index(list(names), dtype=object, tupleize_cols=False)
+        )
+        index = (
+            index
+            if index.inferred_type == "string"
+            else index.astype(object).map(str, na_action="ignore").astype(object)
+        )
         names = pa.array(index, pa.large_string(), from_pandas=True)
     if isinstance(names, pa.ChunkedArray):
         names = names.combine_chunks()
@@ -53,7 +61,11 @@ def _keys(names: pa.Array) -> pa.Array:
 
 
 def canonical(names: Iterable[object]) -> pd.Index:
-    """Names as they are compared: trimmed, in lower case, without an EPICv2 or MSA suffix."""
+    """Names as they are compared: trimmed, in lower case, without an EPICv2 or MSA suffix.
+
+    >>> list(canonical([" CG33549965_BC21"]))
+    ['cg33549965']
+    """
     return pd.Index(_keys(texts(names)).to_numpy(zero_copy_only=False), dtype=object)
 
 
@@ -81,7 +93,7 @@ class Matching:
         return pd.Index(_without_suffix(self.names.take(self.firsts)).to_pandas())
 
 
-def match(names: Any, probes: Iterable[object] | None) -> Matching:
+def match(names: Names, probes: Iterable[object] | None) -> Matching:
     """Find `probes` among `names`. None stands for every probe that is there."""
     names = texts(names)
     keys = _keys(names)
@@ -130,20 +142,7 @@ def average(values: np.ndarray, found: Matching, where: Callable[[Sequence[int]]
     return means
 
 
-_latest: list[tuple[weakref.ref[pd.Index], pd.Index, Matching]] = []
-
-
-def _match_index(names: pd.Index, probes: pd.Index) -> Matching:
-    """`match`, remembering the latest answer: an analysis asks the same of a million names at each step."""
-    for earlier_names, earlier_probes, found in list(_latest):
-        if earlier_names() is names and earlier_probes.equals(probes):
-            return found
-    found = match(names, probes)
-    _latest[:] = [(weakref.ref(names), probes, found)]
-    return found
-
-
-def matrix_of(layers: Mapping[str, Any], layer: str | None, main: Callable[[], Any]) -> Any:
+def matrix_of(layers: Mapping[str, Matrix], layer: str | None, main: Callable[[], Matrix]) -> Matrix:
     """The named layer, or else X, which `main` fetches."""
     names = [name for name in layers if name is not None]
     if layer is not None and layer not in names:
@@ -161,7 +160,7 @@ def extract(adata: AnnData, probes: pd.Index, layer: str | None = None) -> tuple
     Of sparse, backed and Dask data only the library's columns are read. Replicate probes are averaged.
     """
     matrix = matrix_of(adata.layers, layer, lambda: adata.X)
-    found = _match_index(adata.var_names, pd.Index(probes))
+    found = match(adata.var_names, probes)
     if not len(found.positions) and len(match(adata.obs_names, probes).positions):
         raise InputError(
             "The library's CpGs are in obs_names, so this AnnData is transposed. "
@@ -170,4 +169,4 @@ def extract(adata: AnnData, probes: pd.Index, layer: str | None = None) -> tuple
     if isinstance(matrix, np.ndarray) and matrix.dtype in (np.float32, np.float64) and found.is_one_to_one:
         return floats(matrix), np.append(found.positions, -1)[found.library]
     values = take_columns(matrix, found.positions)
-    return average(values, found, lambda at: f"var_names[{at[0]}] and [{at[1]}]"), found.library.copy()
+    return average(values, found, lambda at: f"var_names[{at[0]}] and [{at[1]}]"), found.library

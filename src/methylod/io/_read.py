@@ -2,10 +2,10 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias
 
 import pandas as pd
 import pyarrow as pa
@@ -15,11 +15,10 @@ from methylod.errors import InputError, listed
 from methylod.files import PathLike
 from methylod.io import compression, idat, sample_folders
 from methylod.io.binary import anndata_stores, data_frames, r_objects
-from methylod.io.blocks import Measured, Request, assemble
+from methylod.io.blocks import Block, Request, assemble, joined
 from methylod.io.sequencing import read_counts
 from methylod.io.sequencing.coordinates import Sites, locate
 from methylod.io.sheets.sample_sheets import Table, join_sheet, read_sheet
-from methylod.io.text.ahead import Scanning
 from methylod.io.text.matrix import read_text
 from methylod.io.text.sniffing import sniff
 from methylod.options import MIN_DEPTH, Scale, check_choice
@@ -28,42 +27,52 @@ from methylod.parallel import each
 log = logging.getLogger("methylod")
 
 
-def measure(source: Table | AnnData, request: Request, sites: Callable[[], Sites] | None = None) -> Measured:
+Source: TypeAlias = PathLike | pd.DataFrame | AnnData
+
+_READERS = {"h5ad": anndata_stores.read_store, "parquet": data_frames.read_parquet, "r": r_objects.read_r}
+
+
+def arrives_in_files(source: Source) -> bool:
+    """Whether this is a folder of samples, or IDATs."""
+    if not isinstance(source, str | os.PathLike) or anndata_stores.is_zarr(path := Path(source)):
+        return False
+    return path.is_dir() or (path.is_file() and idat.holds_idats(path))
+
+
+def blocks_of(source: Source, request: Request, sites: Callable[[], Sites] | None = None) -> Iterator[Block]:
     """One file, store or object, through the reader for what it holds."""
     if isinstance(source, AnnData):
         return anndata_stores.read_anndata(source, request)
-    kind = (
-        "frame"
-        if isinstance(source, pd.DataFrame)
-        else "h5ad"
-        if anndata_stores.is_zarr(Path(source))
-        else compression.kind(Path(source))
-    )
-    if request.layer is not None and kind not in ("h5ad", "r"):
+    if isinstance(source, pd.DataFrame):
+        _refuse_layer(request)
+        return data_frames.read_frame(source, request)
+    path = Path(source)
+    kind = "h5ad" if anndata_stores.is_zarr(path) else compression.kind(path)
+    if kind not in ("h5ad", "r"):
+        _refuse_layer(request)
+    if kind != "text":
+        return _READERS[kind](path, request)
+    layout = sniff(path, request.library)
+    if layout.sequencing:
+        return iter(
+            [read_counts.read_counts(layout, sites() if sites else locate(request), request.min_depth)]
+        )
+    return read_text(layout, request)
+
+
+def _refuse_layer(request: Request) -> None:
+    if request.layer is not None:
         raise InputError(
             f"This input is one table, so it has no layer '{request.layer}'. Leave the layer out."
         )
-    if isinstance(source, pd.DataFrame):
-        return data_frames.read_columns(data_frames.frame_columns(source), request)
-    if kind != "text":
-        readers = {
-            "h5ad": anndata_stores.read_store,
-            "parquet": data_frames.read_parquet,
-            "r": r_objects.read_r,
-        }
-        return readers[kind](Path(source), request)
-    layout = sniff(Path(source), request.library)
-    if layout.sequencing:
-        return read_counts.read_counts(layout, sites() if sites else locate(request), request.min_depth)
-    return read_text(layout, request, source if isinstance(source, Scanning) else None)
 
 
 def _read_folder(folder: Path, request: Request, others: Iterable[object]) -> AnnData:
     files, sites = sample_folders.sample_files(folder, others), cache(partial(locate, request))
 
     def read_file(path: Path) -> tuple[AnnData, str | None]:
-        measured = measure(path, request, sites)
-        return assemble(measured, request), measured.fault
+        block = joined(blocks_of(path, request, sites))
+        return assemble(block, request), block.fault
 
     # The first file goes alone, so that the threads find the coordinates already read.
     parts, faults = zip(
@@ -77,7 +86,7 @@ def _read_folder(folder: Path, request: Request, others: Iterable[object]) -> An
 
 
 def read(
-    source: PathLike | pd.DataFrame | AnnData,
+    source: Source,
     *,
     probes: Iterable[str] | None = None,
     scale: Scale = "beta",
@@ -87,7 +96,7 @@ def read(
     manifest: PathLike | None = None,
     coordinates: Table | None = None,
     min_depth: int = MIN_DEPTH,
-    scheduler: Any = None,
+    scheduler: str | None = None,
     checkpoint: PathLike | None = None,
 ) -> AnnData:
     """Read methylation data as an AnnData of betas: samples in obs, CpGs in var, NaN where missing.
@@ -128,9 +137,8 @@ def read(
     if isinstance(probes, str):
         raise InputError(f"probes is the one text '{probes}'. Give a list of names, such as ref.probes.")
     wanted = None if probes is None else list(dict.fromkeys(map(str, probes)))
-    path = Path(source) if isinstance(source, str | os.PathLike) else None
-    is_folder = path is not None and path.is_dir() and not anndata_stores.is_zarr(path)
-    if path is not None and (is_folder or path.is_file()) and idat.holds_idats(path):
+    path = Path(source) if arrives_in_files(source) else None
+    if path is not None and idat.holds_idats(path):
         return idat.read_idats(
             path,
             probes=wanted,
@@ -143,12 +151,12 @@ def read(
     if samples is not None:
         read_sheet(samples)  # A fault in the sheet should not wait for a long read.
     request = Request(wanted, scale, mask, layer, manifest if coordinates is None else coordinates, min_depth)
-    if path is not None and is_folder:
+    if path is not None:
         adata = _read_folder(path, request, [samples, request.coordinates])
     else:
-        measured = measure(source, request)
-        if measured.fault:
-            raise InputError(f"{measured.source}: {measured.fault}.")
-        adata = assemble(measured, request)
+        block = joined(blocks_of(source, request))
+        if block.fault:
+            raise InputError(f"{block.source}: {block.fault}.")
+        adata = assemble(block, request)
     pa.default_memory_pool().release_unused()  # Or Arrow keeps the reader's peak for the rest of the run.
     return adata if samples is None else join_sheet(adata, samples)

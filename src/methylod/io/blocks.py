@@ -1,66 +1,94 @@
-"""What every reader returns, and the one way in which that becomes an AnnData of betas."""
+"""The blocks that readers yield, and the one way in which they become betas and an AnnData."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from anndata import AnnData
 
-from methylod.datamodel.probe_names import plain
-from methylod.datamodel.probes import average, match
+from methylod import parallel
+from methylod.datamodel.probes import Names, average, canonical, match, texts
 from methylod.datamodel.results import READER_QC
 from methylod.datamodel.scale import to_betas
+from methylod.datamodel.variables import storable
 from methylod.errors import InputError, listed
-from methylod.files import PathLike
 from methylod.io.csv_output import unguarded
-from methylod.io.text.sniffing import check_sample_count
+from methylod.io.sheets.sample_sheets import Table, typed
 from methylod.options import Scale
-from methylod.parallel import blocks
+
+MOST_SAMPLES = 1_000_000
+DEPTH = "depth"
+
+
+def check_sample_count(count: int, source: object) -> None:
+    if count > MOST_SAMPLES:
+        raise InputError(f"{source} has more than {MOST_SAMPLES:,} samples, the limit. Split it by samples.")
 
 
 @dataclass(frozen=True)
 class Request:
-    """What the caller of `read` asked for."""
+    """What the caller of a reader asked for."""
 
     probes: list[str] | None = None
     scale: Scale = "beta"
     mask: bool = True
     layer: str | None = None
-    coordinates: PathLike | pd.DataFrame | None = None
+    coordinates: Table | None = None
     min_depth: int = 1
+    cells: int | None = None  # about the most values in a block; None if the blocks will be joined
 
     @cached_property
     def library(self) -> frozenset[str]:
-        return frozenset(map(plain, self.probes or ()))
+        return frozenset(canonical(self.probes or ()))
 
-    def positions(self, names: Any) -> np.ndarray:
+    def positions(self, names: Names) -> np.ndarray:
         """Which of these names a reader should keep."""
-        return np.arange(len(names)) if self.probes is None else match(names, self.probes).positions
+        return match(names, self.probes).positions
 
 
 @dataclass
-class Measured:
-    """Values as a source holds them: on its scale, with its replicates and repeats."""
+class Block:
+    """All samples at some CpGs, or, if the source arrives `by_sample`, some samples at all CpGs.
+
+    Every reader yields at least one. Until `as_betas`, it has the source's scale, replicates and repeats.
+    """
 
     source: str
     values: np.ndarray  # samples x names
     samples: Sequence[object]
-    names: Any
+    names: Names
     lines: np.ndarray | None = None  # where in a text file each name stands
-    failed: np.ndarray | None = None  # like `values`: which failed detection
+    depth: np.ndarray | None = None  # like `values`: the reads behind each
+    masked: np.ndarray | None = None  # per sample, the values that failed detection and are now missing
     scale: Scale | None = None  # if the source itself says
     obs: pd.DataFrame | None = None
+    phenotypes: dict[str, list[str]] = field(default_factory=dict)  # columns for obs that are still text
     var: pd.DataFrame | None = None
-    qc: dict[str, Any] = field(default_factory=dict)
+    qc: pd.DataFrame | Mapping[str, Sequence[object]] | None = None
     fault: str | None = None  # what makes the values unusable, if other files of the same folder may be fine
+    by_sample: bool = False
+    all_names: Callable[[], Names] = tuple  # those of every block, to foresee replicates; may read the file
 
     def where(self, positions: Sequence[int]) -> str:
         if self.lines is None:
             return self.source
         return f"{self.source}, lines {' and '.join(f'{self.lines[at]:,}' for at in positions)}"
+
+    def take(self, columns: np.ndarray) -> "Block":
+        """The block at some of its names."""
+        if np.array_equal(columns, np.arange(len(self.names))):
+            return self
+        return replace(
+            self,
+            values=self.values[:, columns],
+            names=texts(self.names).take(columns),
+            lines=None if self.lines is None else self.lines[columns],
+            depth=None if self.depth is None else self.depth[:, columns],
+            var=None if self.var is None else self.var.iloc[columns],
+        )
 
     @property
     def sample_names(self) -> pd.Index:
@@ -74,36 +102,104 @@ class Measured:
         return names
 
 
+def _rows_joined(tables: Iterator[np.ndarray]) -> np.ndarray:
+    """As `np.concatenate`, which would hold the values twice."""
+    table = next(tables)
+    filled = len(table)
+    for number, rows in enumerate(tables):
+        table = table if number else np.array(table, np.float64, order="C")
+        start, filled = filled, filled + len(rows)
+        if filled > len(table):
+            table.resize((filled + filled // 4, rows.shape[1]), refcheck=False)
+        table[start:filled] = rows
+    return table[:filled]
+
+
+def joined(blocks: Iterable[Block]) -> Block:
+    """A reader's blocks as one."""
+    parts: list[Block] = []
+
+    def rows() -> Iterator[np.ndarray]:
+        for block in blocks:
+            parts.append(replace(block, values=np.empty(0)))
+            yield block.values if block.by_sample else block.values.T
+
+    table = _rows_joined(rows())
+    first, values = parts[0], table if parts[0].by_sample else table.T
+    if len(parts) == 1:
+        return replace(first, values=values)
+    if first.by_sample:
+        return replace(
+            first,
+            values=values,
+            samples=[sample for part in parts for sample in part.samples],
+            phenotypes={n: [cell for part in parts for cell in part.phenotypes[n]] for n in first.phenotypes},
+        )
+    return replace(
+        first,
+        values=values,
+        names=pa.concat_arrays([texts(part.names) for part in parts]),
+        lines=None if first.lines is None else np.hstack([np.asarray(part.lines) for part in parts]),
+        depth=None if first.depth is None else np.hstack([np.asarray(part.depth) for part in parts]),
+        masked=None if first.masked is None else np.sum([np.asarray(part.masked) for part in parts], axis=0),
+        var=None if first.var is None else pd.concat([part.var for part in parts]),
+    )
+
+
+def as_betas(block: Block, request: Request) -> Block:
+    """On the scale of betas, with replicates averaged, and with the library's order and spelling."""
+    found, samples = match(block.names, request.probes), block.sample_names
+    try:
+        betas = to_betas(block.take(found.positions).values, block.scale or request.scale, samples)
+    except InputError as error:
+        raise InputError(f"{block.source}: {error}") from None
+    is_found = found.library >= 0
+    groups = found.library[is_found]
+
+    def by_probe(values: np.ndarray) -> np.ndarray:
+        means = average(values, found, block.where)
+        return means if request.probes is None else _reordered(means, groups)
+
+    return replace(
+        block,
+        values=by_probe(betas),
+        samples=samples,
+        names=found.group_names if request.probes is None else pd.Index(request.probes)[is_found],
+        lines=None,
+        depth=None if block.depth is None else by_probe(block.depth[:, found.positions]),
+        scale="beta",
+        var=None if block.var is None else block.var.iloc[found.positions[found.firsts[groups]]],
+    )
+
+
 def _reordered(values: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """values[:, columns] with samples contiguous. `take` would first copy all of a transposed table."""
     out = np.empty((len(values), len(columns)), values.dtype)
-    for rows in blocks(len(values), 256):
+    for rows in parallel.blocks(len(values), 256):
         out[rows] = values[rows][:, columns]
     return out
 
 
-def assemble(measured: Measured, request: Request) -> AnnData:
-    """Mask, convert to betas, average replicates, and put the probes in the library's order."""
-    samples, found = measured.sample_names, match(measured.names, request.probes)
-    kept = slice(None) if len(found.positions) == measured.values.shape[1] else found.positions
-    values, qc = measured.values[:, kept], dict(measured.qc)
-    if measured.failed is not None:
-        qc["n_masked"] = measured.failed[:, kept].sum(axis=1)
-        values = np.where(measured.failed[:, kept], np.nan, values)
-    try:
-        values = to_betas(values, measured.scale or request.scale, samples)
-    except InputError as error:
-        raise InputError(f"{measured.source}: {error}") from None
-    values, groups = average(values, found, measured.where), found.library[found.library >= 0]
-    if request.probes is None:
-        probes = found.group_names
-    else:
-        values, probes = _reordered(values, groups), pd.Index(request.probes)[found.library >= 0]
-    obs = pd.DataFrame(index=samples) if measured.obs is None else measured.obs.set_axis(samples)
-    var = pd.DataFrame(index=probes)
-    if measured.var is not None:
-        var = measured.var.iloc[found.positions[found.firsts[groups]]].set_axis(probes)
-    adata = AnnData(np.require(values, requirements="W"), obs=obs, var=var)
-    if qc:
-        adata.obsm[READER_QC] = pd.DataFrame(qc, index=adata.obs_names)
+def sample_table(block: Block) -> AnnData:
+    """The block's samples, with their phenotypes and findings and without any CpG."""
+    samples = block.sample_names
+    obs = storable(typed(block.phenotypes)) if block.phenotypes else block.obs
+    adata = AnnData(obs=pd.DataFrame(index=samples) if obs is None else obs.set_axis(samples))
+    qc = pd.DataFrame(index=samples) if block.qc is None else pd.DataFrame(block.qc).set_axis(samples)
+    if block.masked is not None:
+        qc["n_masked"] = block.masked
+    if qc.shape[1]:
+        adata.obsm[READER_QC] = qc
     return adata
+
+
+def assemble(block: Block, request: Request) -> AnnData:
+    """The AnnData of betas that a source's joined blocks stand for."""
+    betas, samples = as_betas(block, request), sample_table(block)
+    return AnnData(
+        np.require(betas.values, requirements="W"),
+        obs=samples.obs,
+        var=pd.DataFrame(index=betas.names) if betas.var is None else betas.var.set_axis(betas.names),
+        obsm=samples.obsm,
+        layers={} if betas.depth is None else {DEPTH: betas.depth},
+    )

@@ -1,4 +1,4 @@
-"""Splitting lines of delimited text into cells. This module is light to import."""
+"""Splitting lines of delimited text into cells."""
 
 import csv
 import re
@@ -15,6 +15,10 @@ MISSING = frozenset(
 )
 NUMBER = re.compile(r"(?i)<? ?[-+\u2212]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf(inity)?) ?%?")
 BLANK = ' \t\r\n,;|"\ufeff'
+ID_HEADER = re.compile(
+    r"(?i)#? ?(|id|name|id.?ref|ilmn.?id|row.?names?|index|unnamed: \d+|composite.element.ref|"
+    r"(cpg|cg|probe|target|marker|site|region|feature|sample)s?([ ._-]?(id|name|site)s?)?)"
+)
 _QUOTED = re.compile(r'"[^"]*"')
 
 
@@ -23,9 +27,15 @@ def is_value(cell: str) -> bool:
     return cell in MISSING or bool(NUMBER.fullmatch(cell))
 
 
-def has_fractions(rows: Sequence[Sequence[str]], column: int) -> bool:
-    """Whether a column holds numbers that are not whole, as betas are and names or positions are not."""
-    return any(re.fullmatch(r"-?\d*[.,]\d*[1-9][\deE+-]*", row[column]) for row in rows if column < len(row))
+def has_fractions(cells: Sequence[str]) -> bool:
+    """Whether these are numbers that are not whole, as betas are and names or positions are not."""
+    return any(re.fullmatch(r"-?\d*[.,]\d*[1-9][\deE+-]*", cell) for cell in cells)
+
+
+def holds_words(cells: Sequence[str], fewest: int = 2) -> bool:
+    """Whether these are annotation: several words and no number. One word alone may be a faulty value."""
+    present = [cell for cell in cells if cell not in MISSING]
+    return len(present) >= fewest and not any(map(NUMBER.fullmatch, present))
 
 
 def separator_of(lines: Sequence[str]) -> str:
@@ -74,3 +84,26 @@ def header_among(rows: Sequence[Sequence[str]]) -> int:
         if not (alone or comment or row[0].endswith(":") or 2 * size < usual):
             return position
     return 0
+
+
+def aligned(names: list[str], rows: list[list[str]], where: str) -> list[str]:
+    """The header with one name per column. R's write.table leaves out that of the row names."""
+    names = names[: filled(names)]
+    longer = [row for row in rows if len(row) > len(names)]
+    if 2 * len(longer) <= len(rows) or not names:
+        return names
+    if 2 * sum(filled(row) > len(names) for row in longer) > len(longer):
+        if ID_HEADER.fullmatch(names[0]) and all(is_value(row[1]) for row in longer):
+            raise InputError(
+                f"{where}: the header has {len(names):,} fields and the rows have "
+                f"{filled(longer[-1]):,}. Give every column a name, and quote decimal commas."
+            )
+        return ["", *names]
+    if ID_HEADER.fullmatch(names[0]) or any(len(row) > len(names) + 1 for row in longer):
+        return names
+    if any(filled(row) > len(names) for row in longer):
+        return ["", *names]
+    raise InputError(
+        f"{where}: the rows end in an empty field that the header lacks, so '{names[0]}' may name the probe "
+        "column or the first sample. Name the probe column 'cpg'."
+    )

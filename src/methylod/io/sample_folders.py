@@ -13,8 +13,8 @@ from methylod.datamodel.probes import canonical
 from methylod.datamodel.results import READER_QC, checked_findings
 from methylod.datamodel.variables import storable
 from methylod.errors import InputError, listed
+from methylod.io.blocks import check_sample_count
 from methylod.io.sheets.sample_names import file_sample
-from methylod.io.text.sniffing import check_sample_count
 
 log = logging.getLogger("methylod")
 

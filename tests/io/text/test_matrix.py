@@ -5,8 +5,6 @@ import gzip
 import io
 import lzma
 import pickle
-import subprocess
-import sys
 import tracemalloc
 import zipfile
 
@@ -18,7 +16,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import methylod as ml
-from methylod.io.text import ahead, line_filter, sniffing
+from methylod.io import blocks
+from methylod.io.text import line_filter, matrix
 
 
 @pytest.fixture(scope="module")
@@ -347,12 +346,11 @@ def test_faults_outside_the_library_do_not_matter(read):
 
 def test_limits(read, monkeypatch):
     wide = pd.DataFrame(0.5, ["cg0001", "cg0002"], [f"S{n}" for n in range(1100)])
-    monkeypatch.setattr(sniffing, "MOST_SAMPLES", 1000)
+    monkeypatch.setattr(blocks, "MOST_SAMPLES", 1000)
     for frame in (wide, wide.T):
         with pytest.raises(ml.InputError, match="more than 1,000 samples"):
             read(frame.to_csv())
-    for module in (sniffing, line_filter):
-        monkeypatch.setattr(module, "LONGEST_LINE", 1 << 20)
+    monkeypatch.setattr(line_filter, "LONGEST_LINE", 1 << 20)
     for text, line in [("x" * (1 << 21), "1"), (LONG + "x" * (1 << 22), "200,005")]:
         with pytest.raises(ml.InputError, match=f"line {line} is longer than 1 MB"):
             read(text, probes=["cg0001"])
@@ -401,24 +399,6 @@ def test_any_library_is_found_across_any_chunk_edges(
     )
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(line_filter, "CHUNK", chunk)
-        patch.setattr(line_filter, "BATCH", chunk)
+        patch.setattr(matrix, "BATCH", chunk)
         adata = ml.io.read(path, probes=names[::-2])
     np.testing.assert_array_equal(adata.X, frame.loc[names[::-2]].T)
-
-
-def test_a_scan_ahead_is_used_when_it_covers_the_library(tmp_path, betas, monkeypatch):
-    path, library = tmp_path / "betas.csv", list(betas.index[::2])
-    betas.to_csv(path)
-    with ahead.scanning(path, library) as source:
-        np.testing.assert_array_equal(ml.io.read(source, probes=betas.index).X, betas.T)
-        monkeypatch.delattr(line_filter, "batches")
-        np.testing.assert_array_equal(ml.io.read(source, probes=library[:9]).X, betas.loc[library[:9]].T)
-    path.write_bytes(BAD["cut gzip"][0])
-    with ahead.scanning(path, ["cg0001"]) as source, pytest.raises(ml.InputError, match="truncated"):
-        ml.io.read(source, probes=["cg0001"])
-
-
-@pytest.mark.parametrize(("module", "heavy"), [("ahead", "numpy"), ("line_filter", "pandas")])
-def test_the_scan_is_light_to_import(module, heavy):
-    check = f"import sys, methylod.io.text.{module}; sys.exit('{heavy}' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0

@@ -1,42 +1,59 @@
 """AnnData in memory, in h5ad files and in zarr stores. Only the library's columns are read."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import h5py
-import numpy as np
 import pandas as pd
 from anndata import AnnData
 from anndata.io import read_elem, sparse_dataset
 
-from methylod.datamodel.matrix_columns import floats, in_memory, take_columns
+from methylod.datamodel.matrix_columns import Matrix, in_memory, take_tile, tiles
 from methylod.datamodel.probes import matrix_of
 from methylod.datamodel.results import READER_QC, checked_findings
 from methylod.errors import InputError
 from methylod.io.binary.data_frames import names_probes
-from methylod.io.blocks import Measured, Request
+from methylod.io.blocks import DEPTH, Block, Request
 
 
-def _measured(
-    source: str, matrix: Any, obs: pd.DataFrame, var: pd.DataFrame, qc: Any, request: Request
-) -> Measured:
-    if not names_probes(var.index, request) and names_probes(obs.index, request):
-        rows = request.positions(obs.index)
-        values = floats(matrix[rows]).T if len(rows) else np.empty((len(var), 0))
-        return Measured(source, values, var.index, obs.index[rows], obs=var.copy(), var=obs.iloc[rows])
-    columns = request.positions(var.index)
-    findings = {name: column.to_numpy() for name, column in checked_findings(qc, obs.index).items()}
-    values, var = take_columns(matrix, columns), var.iloc[columns]
-    return Measured(source, values, obs.index, var.index, obs=obs.copy(), var=var, qc=findings)
+def _blocks(
+    source: str, store: Mapping[str, Matrix], obs: pd.DataFrame, var: pd.DataFrame, request: Request
+) -> Iterator[Block]:
+    """`store` has X, and may have the depth and the readers' findings."""
+    is_transposed = not names_probes(var.index, request) and names_probes(obs.index, request)
+    obs, var = (var, obs) if is_transposed else (obs, var)
+    qc = None if is_transposed else checked_findings(store.get(READER_QC), obs.index)
+    wanted = request.positions(var.index)
+    for rows, some in tiles(store["X"], len(wanted), request.cells, is_transposed):
+        columns = wanted[some]
+        taken = {
+            name: take_tile(store[name], rows, columns, is_transposed)
+            for name in ("X", DEPTH)
+            if name in store
+        }
+        yield Block(
+            source,
+            taken["X"],
+            obs.index[rows],
+            var.index[columns],
+            depth=taken.get(DEPTH),
+            obs=obs[rows].copy(),
+            var=var.iloc[columns],
+            qc=None if qc is None else qc[rows],
+            by_sample=rows != slice(None),
+            all_names=lambda: var.index,
+        )
 
 
-def read_anndata(adata: AnnData, request: Request) -> Measured:
-    matrix = matrix_of(adata.layers, request.layer, lambda: adata.X)
-    return _measured(
-        "The AnnData", matrix, in_memory(adata.obs), in_memory(adata.var), adata.obsm.get(READER_QC), request
-    )
+def read_anndata(adata: AnnData, request: Request) -> Iterator[Block]:
+    store = {
+        "X": matrix_of(adata.layers, request.layer, lambda: adata.X),
+        READER_QC: adata.obsm.get(READER_QC),
+    }
+    if DEPTH in adata.layers:
+        store[DEPTH] = adata.layers[DEPTH]
+    return _blocks("The AnnData", store, in_memory(adata.obs), in_memory(adata.var), request)
 
 
 def is_zarr(path: Path) -> bool:
@@ -44,7 +61,7 @@ def is_zarr(path: Path) -> bool:
 
 
 @contextmanager
-def _store(path: Path) -> Iterator[Any]:
+def _store(path: Path) -> Iterator[h5py.Group]:
     if path.is_dir():
         import zarr
 
@@ -54,16 +71,21 @@ def _store(path: Path) -> Iterator[Any]:
             yield file
 
 
-def read_store(path: Path, request: Request) -> Measured:
+def read_store(path: Path, request: Request) -> Iterator[Block]:
     """anndata's backed mode would load every layer, so the elements are opened one by one."""
     try:
         with _store(path) as store:
             if "obs" not in store or "var" not in store:
                 raise InputError(f"{path} is not an AnnData: it has no obs and var. Write it with anndata.")
-            matrix = matrix_of(store.get("layers", {}), request.layer, lambda: store.get("X"))
-            matrix = matrix if hasattr(matrix, "dtype") else sparse_dataset(matrix)
-            qc = read_elem(store["obsm"][READER_QC]) if READER_QC in store.get("obsm", {}) else None
-            return _measured(str(path), matrix, read_elem(store["obs"]), read_elem(store["var"]), qc, request)
+            layers = store.get("layers", {})
+            found = {"X": matrix_of(layers, request.layer, lambda: store.get("X"))}
+            found |= {DEPTH: layers[DEPTH]} if DEPTH in layers else {}
+            found = {
+                name: each if hasattr(each, "dtype") else sparse_dataset(each) for name, each in found.items()
+            }
+            if READER_QC in store.get("obsm", {}):
+                found[READER_QC] = read_elem(store["obsm"][READER_QC])
+            yield from _blocks(str(path), found, read_elem(store["obs"]), read_elem(store["var"]), request)
     except InputError:
         raise
     except (OSError, KeyError, ValueError, RuntimeError) as error:

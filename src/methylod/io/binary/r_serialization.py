@@ -18,18 +18,8 @@ import numpy as np
 from methylod.errors import InputError
 from methylod.io import compression
 
-SYMBOL, PAIRLIST, ENVIRONMENT, CALL, STRING, LOGICAL, INTEGER, REAL, STRINGS, LIST = (
-    1,
-    2,
-    4,
-    6,
-    9,
-    10,
-    13,
-    14,
-    16,
-    19,
-)
+SYMBOL, PAIRLIST, ENVIRONMENT, CALL, STRING = 1, 2, 4, 6, 9
+LOGICAL, INTEGER, REAL, STRINGS, LIST = 10, 13, 14, 16, 19
 COMPLEX, EXPRESSIONS, BYTECODE, POINTER, WEAK_REFERENCE, RAW, S4 = 15, 20, 21, 22, 23, 24, 25
 ALTREP, CODE_REFERENCE, CODE_DEFINITION, NULL, REFERENCE = 238, 243, 244, 254, 255
 _CELLS = {PAIRLIST, 3, 5, CALL, 17}  # With closures, promises and dots, these are chains of tagged cells.

@@ -58,8 +58,8 @@ def _table(source: Table, request: Request) -> pd.DataFrame:
     }
     columns = [n for n, name in enumerate(header) if column_called(pd.DataFrame(columns=[name]), *wanted)]
     probes, rows = [], []
-    for names, batch in rows_of(layout, request):
-        for name, number, line in zip(names, batch.numbers, batch.lines, strict=True):
+    for batch in rows_of(layout, request):
+        for name, number, line in zip(*batch, strict=True):
             cells = dialect.split(line.decode(errors="replace"), layout.separator, f"{source}, line {number}")
             probes.append(name)
             rows.append([cells[column] if column < len(cells) else "" for column in columns])

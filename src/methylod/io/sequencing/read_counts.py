@@ -11,11 +11,12 @@ from pyarrow import csv
 from methylod.datamodel.results import OK
 from methylod.errors import InputError
 from methylod.io import compression, dialect
-from methylod.io.blocks import Measured
+from methylod.io.blocks import Block
 from methylod.io.sequencing.coordinates import Sites, chromosome_key
 from methylod.io.sheets.sample_names import file_sample
+from methylod.io.text.line_filter import LONGEST_LINE, too_long
 from methylod.io.text.prefetch import overlapped
-from methylod.io.text.sniffing import LONGEST_LINE, Layout, too_long
+from methylod.io.text.sniffing import Layout
 
 OFF_TARGET = "few_cpgs_at_coordinates"
 _BLOCK = 1 << 22
@@ -125,7 +126,7 @@ def _misplacement(reached: np.ndarray, near: np.ndarray, n_rows: int) -> str | N
     return None
 
 
-def read_counts(layout: Layout, sites: Sites, min_depth: int) -> Measured:
+def read_counts(layout: Layout, sites: Sites, min_depth: int) -> Block:
     """One sample, with both strands and all of a region's CpGs pooled."""
     methylated, depth, n_rows = np.zeros(len(sites.names)), np.zeros(len(sites.names)), 0
     reached, near = np.zeros((len(_SHIFTS), len(depth)), bool), np.zeros(len(depth), bool)
@@ -157,4 +158,6 @@ def read_counts(layout: Layout, sites: Sites, min_depth: int) -> Measured:
     }
     names = [sites.names[site] for site in seen]
     sample = file_sample(layout.path)
-    return Measured(str(layout.path), betas[None], [sample], names, scale="beta", qc=qc, fault=fault)
+    return Block(
+        str(layout.path), betas[None], [sample], names, scale="beta", qc=qc, fault=fault, by_sample=True
+    )

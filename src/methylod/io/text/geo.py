@@ -1,22 +1,19 @@
 """The description of the samples in a GEO series matrix."""
 
 import re
+from collections.abc import Sequence
 
-import pandas as pd
-
-from methylod.datamodel.variables import storable
 from methylod.io import dialect
 from methylod.io.sheets.sample_names import match_names
-from methylod.io.sheets.sample_sheets import typed
 
 TABLE_END = b"!series_matrix_table_end"
 _KEPT = {"title": "title", "source_name_ch1": "source_name", "platform_id": "platform_id"}
 
 
-def characteristics(lines: list[str], separator: str, samples: list[str]) -> pd.DataFrame | None:
-    """One row per sample. Keys are read cell by cell, since GEO shifts them where a sample lacks one."""
+def characteristics(lines: list[str], separator: str, samples: Sequence[object]) -> dict[str, list[str]]:
+    """Columns for obs. Keys are read cell by cell, since GEO shifts them where a sample lacks one."""
     columns: dict[str, dict[int, str]] = {}
-    accessions = samples
+    accessions: Sequence[object] = samples
     for line in lines:
         label, *cells = dialect.split(line, separator, "A GEO sample line")
         label = label.lower().removeprefix("!sample_")
@@ -31,6 +28,6 @@ def characteristics(lines: list[str], separator: str, samples: list[str]) -> pd.
                     column = columns.setdefault(key, {})
                     column[position] = f"{column[position]}; {value}" if position in column else value
     if not columns:
-        return None
+        return {}
     positions = match_names(samples, accessions).tolist()
-    return storable(typed({key: [cells.get(at, "") for at in positions] for key, cells in columns.items()}))
+    return {key: [cells.get(at, "") for at in positions] for key, cells in columns.items()}

@@ -39,7 +39,7 @@ class Grid:
             self._index()
 
     def _mended(self, row: int) -> bytes:
-        line, extra = self.lines[row].rstrip(b"\r "), int(self.counts[row]) - self.layout.width
+        line, extra = self.lines[row].rstrip(b" "), int(self.counts[row]) - self.layout.width
         tail = self.layout.separator.encode() * extra
         if extra > 0 and line.endswith(tail) and line.count(b'"') <= 2 and self.layout.separator != " ":
             return line[:-extra]
@@ -62,13 +62,13 @@ class Grid:
         offsets = np.empty((shape[0], len(columns), 2), np.int64)
         np.add(starts[:, chosen], 1, out=offsets[..., 0])
         offsets[..., 1] = ends[:, chosen]
-        if columns[-1] == shape[1] - 1:
-            offsets[:, -1, 1] -= np.frombuffer(self.data, np.uint8)[ends[:, -1] - 1] == ord("\r")
         buffers = [None, pa.py_buffer(offsets), pa.py_buffer(self.data)]
         both = pa.Array.from_buffers(pa.large_binary(), offsets.size - 1, buffers)
         return both.take(np.arange(0, offsets.size, 2))
 
     def texts(self, column: int) -> list[str]:
+        if not self.lines:
+            return []
         cells = (decode(cell) for cell in self.cells(np.array([column])).to_pylist())
         return [cell.replace(STAND_IN, self.layout.separator) for cell in cells]
 
@@ -81,6 +81,8 @@ class Grid:
             key = self.texts(self.layout.key)[row]
             return f"{self.layout.path}, line {self.numbers[row]:,} ({key}), column {name}"
 
+        if not (self.lines and len(columns)):
+            return np.empty((len(self.lines), len(columns)))
         cells = self.cells(columns).view(pa.large_string())
         return numbers(cells, where).reshape(len(self.lines), len(columns))
 

@@ -1,35 +1,29 @@
-"""Finding the header, the probe names and the orientation of a text matrix from its first lines.
+"""Finding the header, the probe names and the orientation of a text matrix from its first lines."""
 
-This module is light to import.
-"""
-
-import io
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, field
+from itertools import compress
 from pathlib import Path
 
-from methylod.datamodel.probe_names import holds_probes, is_probe
+import numpy as np
+
+from methylod.datamodel.probe_names import are_probes, holds_probes
 from methylod.errors import InputError
 from methylod.io import compression, dialect
+from methylod.io.blocks import check_sample_count
+from methylod.io.text import line_filter
 
-LONGEST_LINE = 1 << 27
-MOST_SAMPLES = 1_000_000
 MOST_PREAMBLE_LINES = 100_000
 _HEAD_LINES, _HEAD_BYTES = 120, 1 << 20
 _LEADING_CELLS = 64
 _SAMPLE_HEADER = re.compile(r"(?i)sample([ ._-]?(id|name))?|id")
-ID_HEADER = re.compile(
-    r"(?i)#? ?(|id|name|id.?ref|ilmn.?id|row.?names?|index|unnamed: \d+|composite.element.ref|"
-    r"(cpg|cg|probe|target|marker|site|region|feature|sample)s?([ ._-]?(id|name|site)s?)?)"
-)
 
 
 @dataclass
 class Layout:
     path: Path
     separator: str
-    newline: bytes
     names: list[str]  # one per column, or none in a file without a header
     first_line: int  # the number of the first line of data
     rows: list[list[str]]  # the cells of the first few lines of data, unless transposed
@@ -41,30 +35,6 @@ class Layout:
     @property
     def width(self) -> int:
         return len(self.names) or dialect.filled(self.rows[0])
-
-
-def too_long(path: Path, line: int) -> InputError:
-    return InputError(
-        f"{path}, line {line:,} is longer than {LONGEST_LINE >> 20} MB. Check that the file is a table with "
-        "line breaks, or split it by samples."
-    )
-
-
-def check_sample_count(count: int, source: object) -> None:
-    if count > MOST_SAMPLES:
-        raise InputError(f"{source} has more than {MOST_SAMPLES:,} samples, the limit. Split it by samples.")
-
-
-def numbered_lines(path: Path) -> Iterator[tuple[int, bytes]]:
-    """Numbered lines, with the line break that each has."""
-    with compression.opened(path) as stream:
-        text = io.TextIOWrapper(stream, "latin-1", newline="")  # Latin-1 keeps the bytes as they are.
-        number = 1
-        while line := text.readline(LONGEST_LINE + 1):
-            if len(line) > LONGEST_LINE:
-                raise too_long(path, number)
-            yield number, line.encode("latin-1")
-            number += 1
 
 
 def _is_enough(sizes: list[int]) -> bool:
@@ -81,7 +51,7 @@ def _head(path: Path) -> tuple[list[tuple[int, bytes]], list[str]]:
     head: list[tuple[int, bytes]] = []
     geo_lines: list[str] = []
     sizes: list[int] = []
-    for number, line in numbered_lines(path):
+    for number, line in line_filter.numbered_lines(path):
         text = line.decode("utf-8-sig", errors="replace")
         content = text.strip(dialect.BLANK)
         if content.lower().startswith(("!series_", "!sample_")):
@@ -100,12 +70,12 @@ def _head(path: Path) -> tuple[list[tuple[int, bytes]], list[str]]:
     return head, geo_lines
 
 
-def _locate(rows: list[list[str]], library: Container[str]) -> tuple[int, int, bool]:
+def _locate(rows: list[list[str]], library: Collection[str]) -> tuple[int, int, bool]:
     """The first row of data, the column that names the rows, and whether samples are in rows."""
     start = dialect.header_among(rows)
     for position, row in enumerate(rows):
         ends = [*range(min(len(row), _LEADING_CELLS)), len(row) - 1]
-        probes = [column for column in ends if is_probe(row[column], library)]
+        probes = list(compress(ends, are_probes([row[column] for column in ends], library)))
         if not probes:
             continue
         below = [other for other in rows[position + 1 : position + 4] if len(other) > probes[-1]]
@@ -138,29 +108,6 @@ def _holds_numbers(cells: list[str], count: int) -> bool:
     return not all(cell.isdigit() for cell in numbers) or set(numbers) <= {"0", "1"}
 
 
-def _aligned(names: list[str], rows: list[list[str]], where: str) -> list[str]:
-    """The header with one name per column. R's write.table leaves out that of the row names."""
-    names = names[: dialect.filled(names)]
-    longer = [row for row in rows if len(row) > len(names)]
-    if 2 * len(longer) <= len(rows) or not names:
-        return names
-    if 2 * sum(dialect.filled(row) > len(names) for row in longer) > len(longer):
-        if ID_HEADER.fullmatch(names[0]) and all(dialect.is_value(row[1]) for row in longer):
-            raise InputError(
-                f"{where}: the header has {len(names):,} fields and the rows have "
-                f"{dialect.filled(longer[-1]):,}. Give every column a name, and quote decimal commas."
-            )
-        return ["", *names]
-    if ID_HEADER.fullmatch(names[0]) or any(len(row) > len(names) + 1 for row in longer):
-        return names
-    if any(dialect.filled(row) > len(names) for row in longer):
-        return ["", *names]
-    raise InputError(
-        f"{where}: the rows end in an empty field that the header lacks, so '{names[0]}' may name the probe "
-        "column or the first sample. Name the probe column 'cpg'."
-    )
-
-
 def _naming_column(names: list[str], rows: list[list[str]], where: str) -> int:
     """The column that names the rows, where the names have no known form: the first, unless it cannot."""
     for column, name in enumerate(names[:_LEADING_CELLS]):
@@ -171,12 +118,12 @@ def _naming_column(names: list[str], rows: list[list[str]], where: str) -> int:
         if cells and not counts and all(map(str.isdigit, cells)):
             break
     first = next(column for column, cell in enumerate(rows[0]) if cell)
-    if dialect.has_fractions(rows, first):
+    if dialect.has_fractions([row[first] for row in rows if first < len(row)]):
         raise InputError(f"{where}: the rows have no names. Put the probes' names in the first column.")
     return first
 
 
-def sniff(path: Path, library: Container[str] = ()) -> Layout:
+def sniff(path: Path, library: Collection[str] = ()) -> Layout:
     """The layout of a text file. A `library` of plain names helps where they do not look like probes'."""
     head, geo_lines = _head(path)
     if geo_lines and len(head) < 2:
@@ -193,9 +140,8 @@ def sniff(path: Path, library: Container[str] = ()) -> Layout:
     rows = [
         dialect.split(text, separator, f"{path}, line {n}") for (n, _), text in zip(head, texts, strict=True)
     ]
-    newline = b"\r" if head[0][1].endswith(b"\r") else b"\n"
     if counts := [position for position, row in enumerate(rows[:5]) if _is_sequencing(row)]:
-        return Layout(path, separator, newline, [], head[counts[0]][0], [rows[counts[0]]], sequencing=True)
+        return Layout(path, separator, [], head[counts[0]][0], [rows[counts[0]]], sequencing=True)
     start, key, transposed = _locate(rows, library)
     if start == len(rows):
         raise InputError(f"{path} has a header and no rows of data.")
@@ -207,15 +153,15 @@ def sniff(path: Path, library: Container[str] = ()) -> Layout:
         if start > 1 and rows[start - 2][0].lower() == "hybridization ref":  # TCGA: samples above measures.
             compression.decoded(head[start - 2][1], path, head[start - 2][0])
             names = ["", *(f"{a} {b}" for a, b in zip(rows[start - 2][1:], names[1:], strict=False))]
-        names = _aligned(names, rows[start:], f"{path}, line {number}")
+        names = dialect.aligned(names, rows[start:], f"{path}, line {number}")
     first_line, body = head[start][0], rows[start:]
     if transposed:
-        leading = range(next((n for n, name in enumerate(names) if is_probe(name, library)), 1))
+        leading = range(next(iter(np.flatnonzero(are_probes(names, library))), 1))
         named = (n for n in [*leading, len(names) - 1] if _SAMPLE_HEADER.fullmatch(names[n]))
         key, body = next(named, next((n for n, cell in zip(leading, body[0], strict=False) if cell), 0)), []
     elif names and not holds_probes([row[key] for row in body if key < len(row)], library):
         key = _naming_column(names, body, f"{path}, line {first_line}")
-    return Layout(path, separator, newline, names, first_line, body, key, transposed, geo_lines)
+    return Layout(path, separator, names, first_line, body, key, transposed, geo_lines)
 
 
 def _is_sequencing(cells: list[str]) -> bool:

@@ -4,14 +4,14 @@ import logging
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from methylod.datamodel.probes import Names
 from methylod.errors import InputError, listed
-from methylod.io.blocks import Measured
+from methylod.io.blocks import Block
+from methylod.io.dialect import ID_HEADER, has_fractions
 from methylod.io.sheets.sample_names import file_sample, match_names
-from methylod.io.text.sniffing import ID_HEADER
 from methylod.options import DETECTION_P
 
 log = logging.getLogger("methylod")
@@ -53,7 +53,12 @@ class Roles:
         every = np.unique(np.concatenate([self.beta, self.m, self.u, self.p]))
         return every[every >= 0]
 
-    def measured(self, table: np.ndarray, source: str, probes: Any) -> Measured:
+    def of(self, samples: slice) -> "Roles":
+        return Roles(
+            self.samples[samples], self.beta[samples], self.m[samples], self.u[samples], self.p[samples]
+        )
+
+    def block(self, table: np.ndarray, source: str, probes: Names) -> Block:
         """From a table of probes x `columns`. From signals, beta = M / (M + U), with no offset."""
         columns = self.columns
 
@@ -61,16 +66,16 @@ class Roles:
             return table.T if np.array_equal(chosen, columns) else table.T[np.searchsorted(columns, chosen)]
 
         if len(self.beta):
-            found = Measured(source, take(self.beta), self.samples, probes)
+            found = Block(source, take(self.beta), self.samples, probes)
         else:
             signals = np.maximum([take(self.m), take(self.u)], 0)  # Background subtraction can go below zero.
             _refuse_thousands(signals, source)
             with np.errstate(invalid="ignore"):
-                found = Measured(source, signals[0] / signals.sum(axis=0), self.samples, probes, scale="beta")
-        if (tested := self.p >= 0).any():
-            found.failed = (
-                (take(np.maximum(self.p, 0)) > DETECTION_P) & tested[:, None] & ~np.isnan(found.values)
-            )
+                found = Block(source, signals[0] / signals.sum(axis=0), self.samples, probes, scale="beta")
+        if len(self.p):
+            failed = (take(np.maximum(self.p, 0)) > DETECTION_P) & (self.p >= 0)[:, None]
+            found.masked = (failed & ~np.isnan(found.values)).sum(axis=1)
+            found.values = np.where(failed, np.nan, found.values)
         return found
 
 
@@ -94,13 +99,13 @@ def _parse(name: str) -> tuple[str, str, str]:
     return found["sample"], role, found[role].lower()
 
 
-def describing(names: Sequence[str], key: int, has_fractions: Callable[[int], bool]) -> set[int]:
+def describing(names: Sequence[str], key: int, preview: Callable[[int], list[str]]) -> set[int]:
     """The columns of annotation and of row numbers. One with fractions is a sample, even if called "pos"."""
     return {
         column
         for column, name in enumerate(names)
         if column != key and (is_annotation(name) or (column < key and _ROW_NUMBERS.fullmatch(name)))
-        if not has_fractions(column)
+        if not has_fractions(preview(column))
     }
 
 
