@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, Literal
+from typing import Any, Literal
 
 from isal import igzip, isal_zlib
 
@@ -53,7 +53,7 @@ def _only_member(archive: zipfile.ZipFile) -> str:
 
 
 @contextmanager
-def opened(path: Path, member: Member = _only_member) -> Iterator[BinaryIO]:
+def opened(path: Path, member: Member = _only_member) -> Iterator[io.BufferedReader]:
     """The file's content, whatever its extension says. `member` names the file to take from a zip archive."""
     if not path.is_file():
         fault = "is not a regular file. Save the data to a file first" if path.exists() else "does not exist"
@@ -85,7 +85,7 @@ def opened(path: Path, member: Member = _only_member) -> Iterator[BinaryIO]:
             ) from error
 
 
-def is_compressed(stream: BinaryIO) -> bool:
+def is_compressed(stream: io.BufferedReader) -> bool:
     return not isinstance(getattr(stream, "raw", None), io.FileIO)
 
 

@@ -1,5 +1,6 @@
 """Streaming the lines of a text file, and passing over those that cannot belong to a library."""
 
+import io
 import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -24,25 +25,37 @@ def too_long(path: Path, line: int) -> InputError:
 
 
 def chunks(path: Path) -> Iterator[tuple[int, pa.LargeBinaryArray]]:
-    """About a megabyte of lines at a time, each with its break, and the number of the first."""
-    number, rest, newline = 1, b"", 0
+    """About a megabyte of lines at a time, each with its break, and the number of the first.
+
+    The next chunk overwrites them: fresh memory for each would make a scan several times slower.
+    """
+    buffer, held, number, newline = bytearray(CHUNK), 0, 1, _line_break(path)
     with compression.opened(path) as stream:
         try:
-            while fresh := stream.read(max(CHUNK, len(rest))):
-                data = rest + fresh
-                newline = newline or (ord("\n") if b"\n" in data else ord("\r") * (b"\r" in data[:-1]))
-                offsets = np.append(0, np.flatnonzero(np.frombuffer(data, np.uint8) == newline) + 1)
-                if (offsets[1] if len(offsets) > 1 else len(data)) > LONGEST_LINE:
+            while count := stream.readinto(memoryview(buffer)[held : held + CHUNK]):
+                ends = np.flatnonzero(np.frombuffer(buffer, np.uint8, count, held) == newline) + held + 1
+                held += count
+                if (ends[0] if len(ends) else held) > LONGEST_LINE:
                     raise too_long(path, number)
-                if len(offsets) > 1:
-                    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
-                    yield number, pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
-                number, rest = number + len(offsets) - 1, data[offsets[-1] :]
+                if len(ends):
+                    buffers = [None, pa.py_buffer(np.append(0, ends)), pa.py_buffer(buffer)]
+                    yield number, pa.Array.from_buffers(pa.large_binary(), len(ends), buffers)
+                    rest = buffer[ends[-1] : held]
+                    number, held, buffer[: len(rest)] = number + len(ends), len(rest), rest
+                if held + CHUNK // 2 >= len(buffer):
+                    buffer = buffer + bytes(len(buffer))
         except Exception as error:
             error.add_note(f" after line {number - 1:,}")
             raise
-    if rest:
-        yield number, pa.array([rest], pa.large_binary())
+    if held:
+        yield number, pa.array([bytes(buffer[:held])], pa.large_binary())
+
+
+def _line_break(path: Path) -> int:
+    """The byte that ends lines: a line feed, unless the file has carriage returns alone."""
+    with compression.opened(path) as stream:
+        text = io.TextIOWrapper(stream, "latin-1", newline="")
+        return ord("\n") if "\n" in text.readline(LONGEST_LINE) + text.read(1 << 16) else ord("\r")
 
 
 def numbered_lines(path: Path) -> Iterator[tuple[int, bytes]]:
