@@ -18,46 +18,25 @@ SUFFIX = r"(?i)_[tb][co][12]\d+$"
 Names: TypeAlias = Sequence[object] | pd.Index | pd.Series | pa.Array | pa.ChunkedArray
 
 
-def _bytes_of(names: pa.Array) -> np.ndarray:
-    """All of the characters at once. A glance at them can spare a pass over a million names."""
-    return np.frombuffer(names.buffers()[2] or b"", np.uint8)
-
-
 def texts(names: Names | Iterable[object]) -> pa.Array:
     """Names as an Arrow array of trimmed text, which is empty where one is missing."""
     if not isinstance(names, pa.Array | pa.ChunkedArray):
-        index = (
-            names if isinstance(names, pd.Index) else pd.Index(list(names), dtype=object, tupleize_cols=False)
-        )
-        index = (
-            index
-            if index.inferred_type == "string"
-            else index.astype(object).map(str, na_action="ignore").astype(object)
-        )
-        names = pa.array(index, pa.large_string(), from_pandas=True)
+        cells = names if isinstance(names, pd.Index) else pd.Series(list(names), dtype=object)
+        if pd.api.types.infer_dtype(cells) != "string":
+            cells = pd.Series(cells.astype(object)).map(str, na_action="ignore").astype(object)
+        names = pa.array(cells, pa.large_string(), from_pandas=True)
     if isinstance(names, pa.ChunkedArray):
         names = names.combine_chunks()
-    names = names.cast(pa.large_string())
-    names = names.fill_null("") if names.null_count else names
-    characters = _bytes_of(names)
-    is_bare = characters.min(initial=127) > ord(" ") and characters.max(initial=0) < 128
-    return names if is_bare else pc.utf8_trim_whitespace(names)
+    return pc.utf8_trim_whitespace(names.cast(pa.large_string()).fill_null(""))
 
 
 def _without_suffix(names: pa.Array) -> pa.Array:
-    """A regular expression on a million names is slow, so it sees only endings and odd names."""
-    if not (_bytes_of(names) == ord("_")).any():
-        return names
-    endings = pc.utf8_slice_codeunits(names, -5).dictionary_encode()
-    usual = pc.match_substring_regex(endings.dictionary, SUFFIX).take(endings.indices)
-    cut = pc.if_else(usual, pc.utf8_slice_codeunits(names, 0, -5), names)
-    others = pc.and_not(pc.match_substring(names, "_"), usual)
-    return pc.replace_with_mask(cut, others, pc.replace_substring_regex(names.filter(others), SUFFIX, ""))
+    has_any = pc.any(pc.match_substring(names, "_")).as_py()  # Ten times quicker than the replacement.
+    return pc.replace_substring_regex(names, SUFFIX, "") if has_any else names
 
 
 def _keys(names: pa.Array) -> pa.Array:
-    lower = pc.ascii_lower if _bytes_of(names).max(initial=0) < 128 else pc.utf8_lower
-    return _without_suffix(lower(names))
+    return _without_suffix(pc.utf8_lower(names))
 
 
 def canonical(names: Iterable[object]) -> pd.Index:

@@ -76,7 +76,7 @@ def opened(path: Path, member: Member = _only_member) -> Iterator[io.BufferedRea
 
                 stream = io.BufferedReader(pa.CompressedInputStream(stream, "zstd"))
             yield stack.enter_context(stream)
-        except _DAMAGE as error:
+        except _DAMAGE as error:  # type: ignore[misc]
             if getattr(error, "errno", None):  # From the system, not from a decompressor.
                 raise
             reached = "".join(getattr(error, "__notes__", []))

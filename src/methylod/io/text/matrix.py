@@ -14,9 +14,10 @@ from methylod.errors import InputError, listed
 from methylod.io import compression, dialect, tables
 from methylod.io.blocks import Block, Request
 from methylod.io.csv_output import unguarded
+from methylod.io.numbers import STAND_IN, numbers
 from methylod.io.sheets.sample_names import file_sample
 from methylod.io.text import geo, line_filter
-from methylod.io.text.parsing import Grid, decode
+from methylod.io.text.parsing import cells_of, decode
 from methylod.io.text.prefetch import overlapped
 from methylod.io.text.sniffing import Layout
 
@@ -65,7 +66,8 @@ def _key(line: bytes, layout: Layout) -> bytes:
 def _batches(layout: Layout, request: Request, checked: bool) -> Iterator[dict[int, bytes]]:
     """The lines that may be wanted, by number, a few megabytes at a time."""
     may_name = line_filter.may_name(request.library, layout.separator, layout.key)
-    batch, size, last = {}, 0, (0, b"")
+    batch: dict[int, bytes] = {}
+    size, last = 0, (0, b"")
     for first, lines in line_filter.chunks(layout.path):
         if size >= (4 * request.cells if request.cells else BATCH):
             yield batch
@@ -94,8 +96,8 @@ def rows_of(layout: Layout, request: Request, checked: bool = False) -> Iterator
                 names[number] = unguarded(decode(key))
                 if layout.transposed and not names[number]:
                     raise InputError(f"{layout.path}, line {number:,}: the sample has no name.")
-        numbers = np.array(list(names), int)[request.positions(list(names.values()))].tolist()
-        yield Rows([names[number] for number in numbers], numbers, [batch[number] for number in numbers])
+        kept = np.array(list(names), int)[request.positions(list(names.values()))].tolist()
+        yield Rows([names[number] for number in kept], kept, [batch[number] for number in kept])
 
 
 @dataclass
@@ -108,11 +110,25 @@ class _TextTable(tables.Table):
     def row_names(self) -> pa.Array:
         return pa.concat_arrays([texts(rows.names) for rows in rows_of(self.layout, Request())])
 
+    def _words(self, rows: Rows, columns: list[int]) -> list[list[str]]:
+        if not columns:
+            return []
+        cells = cells_of(rows.lines, rows.numbers, self.layout, np.array(columns)).to_pylist()
+        words = [decode(cell).replace(STAND_IN, self.layout.separator) for cell in cells]
+        return [words[n :: len(columns)] for n in range(len(columns))]
+
     def parts(self, request: Request, numeric: np.ndarray, textual: list[int]) -> Iterator[tables.Part]:
         def parse(rows: Rows) -> tables.Part:
-            grid = Grid(rows.lines, rows.numbers, self.layout)
-            cells = [grid.texts(column) for column in textual]
-            return tables.Part(texts(rows.names), grid.values(numeric), cells, np.array(rows.numbers, int))
+            def where(position: int) -> str:
+                row, column = divmod(position, len(numeric))
+                name = self.header[numeric[column]]
+                return f"{self.source}, line {rows.numbers[row]:,} ({rows.names[row]}), column {name}"
+
+            cells = cells_of(rows.lines, rows.numbers, self.layout, numeric).view(pa.large_string())
+            values = numbers(cells, where).reshape(len(rows.lines), len(numeric))
+            return tables.Part(
+                texts(rows.names), values, self._words(rows, textual), np.array(rows.numbers, int)
+            )
 
         return overlapped(parse, rows_of(self.layout, request, checked=True))
 
