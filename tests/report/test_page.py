@@ -40,7 +40,7 @@ PROBE = """<iframe src="report.html" width="WIDTH" onload="
     title: page.title,
     active: all('script, img, iframe, link, [src], [href]').length,
     headings: all('h2').map(each => each.textContent),
-    samples: all('#samples tbody th').map(each => each.textContent),
+    samples: all('#samples tbody th span').map(each => each.textContent),
     plots: all('svg[role=img]').filter(each => each.getBoundingClientRect().height > 100).length,
     cut_off: all('svg text').filter(spills).map(each => each.textContent),
     overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
@@ -98,7 +98,7 @@ def test_ten_thousand_samples_stay_small_and_readable(shared, tmp_path):
     assert (seen["headings"][0], seen["headings"][-1]) == ("Needs attention", "Methods")
     assert (seen["samples"], seen["plots"]) == (names[9_000:9_100], 14)
     assert (seen["overflow"], seen["cut_off"]) == (0, [])
-    assert seen["height"] < 7_000
+    assert seen["height"] < 8_000
 
 
 def test_the_page_leads_with_what_needs_attention(tmp_path):
@@ -111,14 +111,14 @@ def test_the_page_leads_with_what_needs_attention(tmp_path):
     adata.obsm["array_qc"] = found
     page = page_of(adata[:, means.index[:400]].copy(), tmp_path)
     expected = [
-        "No estimates for 1 of 12 samples: too_few_cpgs.*sim02",
-        r"failed_array.*sim05 \(71% of probes",
-        r"low_beads.*sim06.*possible_swap.*sim06 \(same genotypes as sim07\)",
-        "poor_fit.*sim03",
+        "No estimates for 1 of 12 samples: too few CpGs.*sim02",
+        r"failed array.*sim05 \(71% of probes",
+        r"few beads.*sim06.*possible swap.*sim06 \(same genotypes as sim07\)",
+        "poor fit.*sim03",
         r"missing values.*sim04 \(\d+ CpGs",
         "Low coverage: 400 of the 600",
-        "detected in under half.*CD8T",
-        "censored in over half.*CD4_CD8",
+        r"too scarce to detect.*CD8T \(detected in \d of 10 samples",
+        "only rough.*CD4_CD8",
     ]
     assert re.search(".*".join(expected), section(page, "attention"))
 

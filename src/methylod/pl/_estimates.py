@@ -34,20 +34,23 @@ def draw_ranked(adata: AnnData, key: str, names: list[str], ax: Axes | None) -> 
     percent, alone = percentages(adata, key), len(names) == 1
     n, most = len(percent), MOST_INTERVALS if alone else max(12, 3 * MOST_INTERVALS // len(names))
     ranks = np.linspace(0, n - 1, min(n, most)).round().astype(int)
-    which = f"{most} of {n:,} samples at even ranks" if most < n else "Samples, ranked"
+    which = f"{most} of {n:,} samples, lowest to highest" if most < n else "Samples, lowest to highest"
     ax, places = labelled_axes(ax, which, "Estimate (%)", names[0] if alone else ""), []
     for slot, name in enumerate(names):
-        x = slot + 0.88 * ((np.arange(len(ranks)) + 0.5) / len(ranks) - 0.5)
+        edges = slot + np.linspace(-0.44, 0.44, len(ranks) + 1)
+        x = (edges[:-1] + edges[1:]) / 2
         rows = intervals(adata, key, name).sort_values("estimate", kind="stable").iloc[ranks]
-        for part, label, shade in (("lod", "LoD", "#bbbbbb"), ("lob", "LoB", "#555555")):
-            ax.plot(x, rows[part], "_-", drawstyle="steps-mid", color=shade, label="" if slot else label)
+        for part, label, shade in (("lod", "LoD", "#c4c4c4"), ("lob", "LoB", "#666666")):
+            ax.stairs(rows[part], edges, baseline=None, color=shade, label="" if slot else label)
         draw_intervals(ax, x, rows, colors(percent.columns)[name])
         places.append(pd.Series(x, rows.index, name=name))
     if alone and n <= MOST_NAMED_INTERVALS:
         ax.set_xlabel("")
         name_ticks(ax, x, rows.index)
+    elif alone:
+        ax.set_xticks([])
     else:
-        name_ticks(ax, range(len(names)), [""] if alone else names)
+        name_ticks(ax, range(len(names)), names)
     return ax, places
 
 

@@ -15,9 +15,9 @@ def fit_quality(adata: AnnData, *, key: str = KEY, ax: Axes | None = None) -> Ax
     qc = Result(adata, key).qc.loc[percentages(adata, key).index]
     poor = qc["status"] == results.POOR_FIT
     ax = labelled_axes(ax, "Sum of the estimates (%)", "Fit error (RMSE of betas)")
+    ax.update_datalim([(90, 0), (100, 1.1 * POOR_FIT_RMSE)])
     for rows, colour, word in ((qc[~poor], BLUE, "Good"), (qc[poor], ALERT, "Poor")):
         label, many = f"{word} fit ({len(rows):,})", len(rows) > MOST_VECTOR_DOTS
         ax.plot(100 * rows["total"], rows["fit_rmse"], ".", color=colour, label=label, rasterized=many)
     ax.axhline(POOR_FIT_RMSE, linestyle="dashed", color=GREY, label="Threshold")
-    ax.update_datalim([(90, 0), (100, POOR_FIT_RMSE)])
     return with_legend(ax)

@@ -64,6 +64,6 @@ def paragraph(adata: AnnData, key: str) -> tuple[str, list[str]]:
         )
         sentences.append(
             f"Ratios ({defined}) were given Fieller intervals from the joint error. A numerator or "
-            "denominator not above its LoB was marked as censored and counted as no less than half that LoB."
+            "denominator not above its LoB was counted as no less than half that LoB."
         )
     return " ".join(sentences), cited

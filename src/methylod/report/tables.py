@@ -1,95 +1,148 @@
 """The report's tables, as frames of text whose index is the first column."""
 
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
-from anndata import AnnData
 
-from methylod import get
 from methylod.datamodel import results
-from methylod.datamodel.results import Result
-from methylod.report.attention import reader_warnings
+from methylod.datamodel.results import Counts, Estimates, Lineages, Ratios, Result
+from methylod.report.wording import full_name, in_words, out_of, reader_warnings
 
 MOST_SAMPLES = 100
+MOST_COLUMNS = 12  # What a printed page holds.
+NO_VALUE = "\N{EN DASH}"
+
+Format = Callable[[float], str]
 
 
-def _number(value: float, digits: int = 1) -> str:
-    return "" if np.isnan(value) else f"{value:,.{digits}f}"
+@dataclass(frozen=True)
+class Cell:
+    """A value with a smaller line under it."""
+
+    text: str
+    detail: str = ""
+    is_faint: bool = False
 
 
-def _quartiles(values: pd.DataFrame, digits: int) -> list[str]:
-    return [
-        f"{_number(middle, digits)} ({_number(low, digits)} to {_number(high, digits)})"
-        for low, middle, high in values.quantile([0.25, 0.5, 0.75]).to_numpy().T
-    ]
+def number(value: float, digits: int = 1) -> str:
+    return NO_VALUE if np.isnan(value) else f"{value:z,.{digits}f}".replace("-", "\N{MINUS SIGN}")
 
 
-def _fitted(adata: AnnData, key: str, part: pd.DataFrame) -> pd.DataFrame:
-    return part[Result(adata, key).qc["total"].notna().to_numpy()]
+def percent(fraction: float) -> str:
+    return number(100 * fraction)
 
 
-def _how_many(marks: pd.DataFrame) -> list[str]:
-    return [f"{n:,} of {len(marks):,}" for n in marks.sum()]
+def rounded(value: float) -> str:
+    """A ratio or a count, whose size varies too much for one number of decimals."""
+    return number(value, 2 if value < 10 else 1 if value < 100 else 0)
 
 
-def cell_types(adata: AnnData, key: str) -> pd.DataFrame:
-    *fractions, detected = (_fitted(adata, key, part) for part in Result(adata, key).estimates)
-    percent, lower, upper, lob, lod = (100 * part for part in fractions)
-    markers = {
-        row.cell_type: f"{row.found} of {row.markers}" for row in get.coverage(adata, key=key).itertuples()
-    }
+def span(lower: float, upper: float, write: Format) -> str:
+    if np.isnan(lower) or np.isnan(upper):
+        return ""
+    if np.isinf(upper):
+        return f"{write(lower)} or more" if lower > 0 else "any value"
+    return f"{write(lower)} to {write(upper)}"
+
+
+def named(names: Iterable[str], heading: str = "") -> pd.Index:
+    return pd.Index([Cell(name, full_name(name)) for name in names], dtype=object, name=heading)
+
+
+def _medians(values: pd.DataFrame, write: Format) -> list[Cell]:
+    quartiles = values.quantile([0.25, 0.5, 0.75]).to_numpy().T
+    return [Cell(write(middle), span(low, high, write)) for low, middle, high in quartiles]
+
+
+def _how_many(marks: pd.DataFrame, result: Result) -> list[str]:
+    fitted = marks[result.qc["total"].notna()]
+    return [out_of(n, len(fitted)) for n in fitted.sum()]
+
+
+def cell_types(result: Result, repeatability: pd.DataFrame) -> pd.DataFrame:
+    found = result.estimates
     columns = {
-        "Median % (quartiles)": _quartiles(percent, 1),
-        "Detected": _how_many(detected),
-        "Median interval width": (upper - lower).median().map(_number),
-        "Median LoB %": lob.median().map(_number),
-        "Median LoD %": lod.median().map(_number),
-        "Markers found": percent.columns.map(markers),
+        Cell("Median, % of cells", "middle half of samples"): _medians(found.estimate, percent),
+        Cell("Detected in"): _how_many(found.detected, result),
+        Cell("Limit of blank", "% of cells"): list(map(percent, found.lob.median())),
+        Cell("Limit of detection", "% of cells"): list(map(percent, found.lod.median())),
     }
-    return pd.DataFrame(columns, percent.columns).rename_axis("Cell type")
+    if len(repeatability):
+        repeats = repeatability.set_index("cell_type").reindex(found.estimate.columns)
+        columns[Cell("Repeatability", "SD, in points")] = [number(100 * sd, 2) for sd in repeats["noise_sd"]]
+        columns[Cell("Reliability", "0 to 1")] = [number(share, 2) for share in repeats["reliability"]]
+    return pd.DataFrame(columns, named(found.estimate.columns, "Cell type"))
 
 
-def lineages(adata: AnnData, key: str) -> pd.DataFrame:
-    names = Result(adata, key).pooled_lineages
+def lineages(result: Result) -> pd.DataFrame:
+    names, found = result.pooled_lineages, result.lineages
     columns = {
-        "Definition": [Result(adata, key).definitions("lineages")[name] for name in names],
-        "Median % (quartiles)": _quartiles(
-            100 * _fitted(adata, key, Result(adata, key).lineages.estimate)[names], 1
-        ),
-        "Detected": _how_many(_fitted(adata, key, Result(adata, key).lineages.detected)[names]),
+        Cell("Sum of"): [result.definitions("lineages")[name] for name in names],
+        Cell("Median, % of cells", "middle half of samples"): _medians(found.estimate[names], percent),
+        Cell("Detected in"): _how_many(found.detected[names], result),
     }
-    return pd.DataFrame(columns, names).rename_axis("Lineage")
+    return pd.DataFrame(columns, named(names, "Lineage"))
 
 
-def ratios(adata: AnnData, key: str) -> pd.DataFrame:
-    values = _fitted(adata, key, Result(adata, key).ratios.estimate)
+def ratios(result: Result) -> pd.DataFrame:
+    found = result.ratios
     columns = {
-        "Definition": [Result(adata, key).definitions("ratios")[name] for name in values],
-        "Median (quartiles)": _quartiles(values, 2),
-        "Censored": _how_many(_fitted(adata, key, Result(adata, key).ratios.censored)),
+        Cell("Definition"): [result.definitions("ratios")[name] for name in found.estimate],
+        Cell("Median", "middle half of samples"): _medians(found.estimate, rounded),
+        Cell("Rough in", "one side not detected"): _how_many(found.censored, result),
     }
-    return pd.DataFrame(columns, values.columns).rename_axis("Ratio")
+    return pd.DataFrame(columns, named(found.estimate.columns, "Ratio"))
 
 
-def samples(adata: AnnData, key: str) -> pd.DataFrame:
-    """The first `MOST_SAMPLES`, with failed and flagged ones first. Brackets mark what is not detected."""
-    qc = get.qc(adata, key=key)
-    warnings, status = reader_warnings(qc), qc["status"].astype(str)
-    gravity = np.select([qc["total"].isna(), warnings != "", status != results.OK], [0, 1, 2], 3)
-    rows = np.argsort(gravity, kind="stable")[:MOST_SAMPLES]
-    estimates, ratios = Result(adata, key).estimates, Result(adata, key).ratios
+class Samples:
+    """Tables of the first `MOST_SAMPLES`, with failed and flagged ones first."""
 
-    def bracketed(values: pd.DataFrame, below: pd.DataFrame, digits: int) -> pd.DataFrame:
-        texts = values.map(_number, digits=digits).astype(object)
-        return texts.mask(below & values.notna(), "(" + texts + ")")
+    def __init__(self, result: Result) -> None:
+        self.result, qc = result, result.qc
+        warnings, status = reader_warnings(qc), qc["status"].astype(str)
+        gravity = np.select([qc["total"].isna(), status != results.OK, warnings != ""], [0, 1, 2], 3)
+        self.rows = np.argsort(gravity, kind="stable")[:MOST_SAMPLES]
+        messages = (status + "; " + warnings).iloc[self.rows].str.split("; ")
+        self.names = pd.Index(
+            [
+                Cell(name, "; ".join(in_words(each) for each in found if each not in (results.OK, "")))
+                for name, found in messages.items()
+            ],
+            name="Sample",
+        )
 
-    quality = {
-        "Status": (status.iloc[rows] + "; " + warnings.iloc[rows]).str.removesuffix("; "),
-        "CpGs": qc["n_cpgs"].iloc[rows].map("{:,}".format),
-        "Fit error": qc["fit_rmse"].iloc[rows].apply(_number, digits=3),
-    }
-    parts = [
-        pd.DataFrame(quality),
-        bracketed(100 * estimates.estimate.iloc[rows], ~estimates.detected.iloc[rows], 1),
-        bracketed(ratios.estimate.iloc[rows], ratios.censored.iloc[rows], 2),
-    ]
-    return pd.concat(parts, axis=1).rename_axis("Sample")
+    def _intervals(self, found: Estimates | Lineages | Ratios | Counts, write: Format) -> pd.DataFrame:
+        faint, marked = (found.censored, "≈ {}") if isinstance(found, Ratios) else (~found.detected, "{} ND")
+
+        def cell(value: float, lower: float, upper: float, is_faint: bool) -> Cell:
+            if np.isnan(value):
+                return Cell(NO_VALUE)
+            text = marked.format(write(value)) if is_faint else write(value)
+            return Cell(text, span(lower, upper, write), is_faint)
+
+        parts = [part.iloc[self.rows] for part in (found.estimate, found.lower, found.upper, faint)]
+        columns = {name: list(map(cell, *(part[name] for part in parts))) for name in found.estimate}
+        return pd.DataFrame(columns, self.names)
+
+    def proportions(self) -> list[pd.DataFrame]:
+        return _printable(self._intervals(self.result.estimates, percent))
+
+    def counts(self) -> list[pd.DataFrame]:
+        return _printable(self._intervals(self.result.counts, rounded)) if self.result.has_counts else []
+
+    def ratios_and_quality(self) -> list[pd.DataFrame]:
+        qc = self.result.qc.iloc[self.rows]
+        quality = {
+            "CpGs used": [f"{n:,}" for n in qc["n_cpgs"]],
+            "Fit error": [number(error, 3) for error in qc["fit_rmse"]],
+        }
+        parts = [self._intervals(self.result.ratios, rounded), pd.DataFrame(quality, self.names)]
+        return _printable(pd.concat(parts, axis=1))
+
+
+def _printable(table: pd.DataFrame) -> list[pd.DataFrame]:
+    """The columns, shared evenly among as few tables as fit a page."""
+    n = table.shape[1]
+    return [table.iloc[:, part] for part in np.array_split(np.arange(n), -(-n // MOST_COLUMNS))]
