@@ -25,12 +25,16 @@ def pytest_runtest_makereport(item, call):
 
 
 @pytest.fixture(scope="session")
-def shared():
+def shared(tmp_path_factory):
     """The folder of real data. The catalogue finds its files there, so nothing is downloaded."""
     if not SHARED.is_dir():
         pytest.skip("the real data in ../shared/data is absent")
+    downloads = tmp_path_factory.mktemp("downloads")
+    for path in [*SHARED.glob("downloads/*"), *SHARED.glob("tissues/*")]:
+        if path.name != "catalogue.csv":
+            (downloads / path.name).symlink_to(path)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("METHYLOD_DATA", str(SHARED / "downloads"))
+        patch.setenv("METHYLOD_DATA", str(downloads))
         yield SHARED
 
 

@@ -47,7 +47,7 @@ def salas2018_mixtures() -> AnnData:
 
 def salas2018_reference() -> Reference:
     """The six cell-type means that go with `salas2018_mixtures`."""
-    entry = next(entry for entry in entries() if entry.name == "salas2018-mixtures")
+    entry = entries()["salas2018-mixtures"]
     return Reference.from_means(read(fetch(entry.name)[1]).to_df().T, **entry.about)
 
 

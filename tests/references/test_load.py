@@ -79,9 +79,12 @@ def test_methylod_data_comes_first(server, tmp_path, monkeypatch):
 
 
 def test_the_catalogue_pins_the_real_files(shared):
-    pinned = pd.read_csv(shared / "downloads/catalogue.csv")[["name", "file", "url", "sha256"]]
-    ours = pd.DataFrame(entries()).query("kind != 'built-in'").reset_index(drop=True)
-    pd.testing.assert_frame_equal(ours[pinned.columns], pinned)
+    pinned = pd.concat(
+        [pd.read_csv(shared / f"{folder}/catalogue.csv") for folder in ("downloads", "tissues")]
+    )
+    for name, rows in pinned.groupby("name"):
+        files = rows[["file", "url", "sha256"]].rename(columns={"file": "name"})
+        assert entries()[name].files == files.to_dict("records")
     catalogue = ml.references.catalogue()
     assert catalogue["available"].all()
     for entry in catalogue.query("kind != 'data set'").itertuples():

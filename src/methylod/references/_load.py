@@ -15,39 +15,26 @@ from methylod.datamodel.reference import Reference
 from methylod.errors import InputError, unknown
 from methylod.files import PathLike
 from methylod.io import compression
-from methylod.references._catalogue import BUILT_IN, DATA_SET, Entry, entries, fetch
+from methylod.references._catalogue import DATA_SET, Entry, entries, fetch
 
 log = logging.getLogger("methylod")
 
 ReferenceLike: TypeAlias = Reference | PathLike | pd.DataFrame
 
 
-def catalogue() -> pd.DataFrame:
-    """The names that `load` and `fetch` take, and whether each can be used without a download."""
-    from methylod.io.download import find
-
-    table = pd.DataFrame(entries())
-    table["available"] = [
-        entry.kind == BUILT_IN or bool(find(entry.file, entry.sha256)) for entry in entries()
-    ]
-    table["available"] = table.groupby("name")["available"].transform("all")
-    return table.drop_duplicates("name", ignore_index=True)[
-        ["name", "kind", "platform", "content", "licence", "available", "citation"]
-    ]
-
-
 @cache
-def _means_in(path: Path) -> pd.DataFrame:
-    if path.suffix == ".csv":
-        return io.read_means(path)
+def _tables_in(path: Path) -> dict[str, pd.DataFrame]:
+    if path.suffix != ".rda":
+        return {"": io.read_means(path)}
     from methylod.io.binary.r_objects import read_objects
 
-    (means,) = read_objects(path).values()
-    return means
+    return read_objects(path)
 
 
 def _from_catalogue(entry: Entry) -> Reference:
-    return Reference.from_means(_means_in(fetch(entry.name)[0]), **entry.about)
+    tables = _tables_in(fetch(entry.name)[0])
+    (means,) = [tables[entry.table]] if entry.table else tables.values()
+    return Reference.from_means(means.rename(columns=entry.names), **entry.about)
 
 
 def load(source: ReferenceLike) -> Reference:
@@ -58,7 +45,7 @@ def load(source: ReferenceLike) -> Reference:
         return Reference.from_means(io.read_means(source))
     if isinstance(source, AnnData):
         raise InputError("A reference is not a plain AnnData. Make one with ml.references.build.")
-    libraries = {entry.name: entry for entry in entries() if entry.kind != DATA_SET}
+    libraries = {name: entry for name, entry in entries().items() if entry.kind != DATA_SET}
     if isinstance(source, str) and source in libraries:
         return _from_catalogue(libraries[source])
     path = Path(source)

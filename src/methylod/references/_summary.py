@@ -11,8 +11,8 @@ from methylod.datamodel.design_matrix import columns_of
 from methylod.datamodel.probes import match
 from methylod.datamodel.reference import Reference
 from methylod.datamodel.samples import coverage
-from methylod.references._catalogue import DATA_SET
-from methylod.references._load import ReferenceLike, catalogue, load
+from methylod.references._catalogue import DATA_SET, catalogue
+from methylod.references._load import ReferenceLike, load
 
 CLEAR_DIFFERENCE = 0.2
 PURE = 0.85

@@ -92,18 +92,22 @@ def _part(matrix: Node, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     return table.T
 
 
+def _tables(name: str, node: Node) -> Iterator[tuple[str, pd.DataFrame]]:
+    if _is_frame(node):
+        yield name, _frame(node, _row_names(node))
+    elif _is_matrix(node):
+        yield name, pd.DataFrame(_part(node, *map(np.arange, node["dim"].value[:])), *_dimnames(node))
+    elif node.kind == S4 and "assays" in node.attributes:
+        yield from _tables(name, next(iter(_assays(node).values())))
+    elif node.kind == LIST:
+        for part, inner in _named(node).items():
+            yield from _tables(f"{name}${part}", inner)
+
+
 def read_objects(path: PathLike) -> dict[str, pd.DataFrame]:
-    """The numeric matrices and the data frames in an .rda or .rds file, with their dimnames."""
-    tables = {}
+    """The matrices, data frames and first assays in an R file. Those in lists are named `list$part`."""
     with objects_in(Path(path)) as objects:
-        for name, node in objects.items():
-            if _is_frame(node):
-                tables[name] = _frame(node, _row_names(node))
-            elif _is_matrix(node):
-                tables[name] = pd.DataFrame(
-                    _part(node, *map(np.arange, node["dim"].value[:])), *_dimnames(node)
-                )
-    return tables
+        return dict(table for name, node in objects.items() for table in _tables(name, node))
 
 
 def _read_matrix(
