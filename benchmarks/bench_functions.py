@@ -8,7 +8,6 @@ import io
 from collections.abc import Callable, Iterator
 
 import numpy as np
-import statsmodels.api as sm
 from harness import Row, allocated, best_of, scratch
 from matplotlib.figure import Figure
 from simulated import mixtures, purified
@@ -45,8 +44,6 @@ def of_results(adata, reference) -> dict[str, Work]:
         "tl.ratios": lambda: ml.tl.ratios(adata),
         "tl.counts": lambda: ml.tl.counts(adata, wbc="wbc"),
         "tl.covariates": lambda: ml.tl.covariates(adata),
-        "tl.draws": lambda: ml.tl.draws(adata),
-        "tl.compare": lambda: ml.tl.compare(adata, by="case", covariates=["age"]),
         "tl.evaluate": lambda: ml.tl.evaluate(adata),
         "tl.agreement": lambda: ml.tl.agreement(adata),
         "tl.compare_methods": lambda: ml.tl.compare_methods(adata, key=["proportions", "weighted"]),
@@ -80,19 +77,9 @@ def of_references(reference, n: int) -> dict[str, Work]:
     }
 
 
-def regressions(adata) -> Work:
-    """As many robust regressions as `compare` makes, on ready-made outcomes."""
-    design = sm.add_constant(adata.obs[["case", "age"]].to_numpy())
-    outcomes = np.random.default_rng(0).random((len(ml.tl.compare(adata, by="case")), adata.n_obs))
-    return lambda: [sm.OLS(outcome, design).fit(cov_type="HC2").conf_int() for outcome in outcomes]
-
-
 def rows() -> Iterator[Row]:
     for size, n, n_cpgs in [("small", 12, 300), ("large", 10_000, 1200)]:
         reference = purified(n_cpgs, 12, seed=3)
         adata = mixtures(reference, n)
         for name, work in (of_results(adata, reference) | of_references(reference, n)).items():
-            row = Row(f"`{name}`, {size}", best_of(work, 3, budget=0.5), megabytes=allocated(work))
-            if name == "tl.compare":
-                row.peer, row.peer_seconds, row.target = "statsmodels", best_of(regressions(adata), 3, 0.5), 2
-            yield row
+            yield Row(f"`{name}`, {size}", best_of(work, 3, budget=0.5), megabytes=allocated(work))

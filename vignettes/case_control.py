@@ -19,21 +19,32 @@ ml.run(adata, reference)
 print(ml.get.qc(adata).query("status != 'ok'"))
 
 # %% [markdown]
-# Two samples fit poorly. They keep their estimates, so leaving them out is your decision. Results are stored
-# in the AnnData and follow it through subsetting.
+# Samples that fit poorly keep their estimates, and `compare` leaves them out by itself. Here they are removed
+# for the other steps too. Results are stored in the AnnData and follow it through subsetting.
 
 # %%
 adata = adata[ml.get.qc(adata)["status"] == "ok"].copy()
 
 # %% [markdown]
+# ## Which cell types can be compared?
+#
+# NK cells are below their limit in most samples, since the limit includes an error that all samples share.
+# That error cancels between groups. What matters there is noise, and most of the spread in NK is not noise.
+
+# %%
+repeatability = ml.get.repeatability(adata).set_index("cell_type")
+print(repeatability.assign(detected=adata.obsm["proportions_detected"].mean()).round(3))
+
+# %% [markdown]
 # ## Does composition differ?
 #
-# Cases have more granulocytes and fewer T cells, after adjusting for age and sex. NK cells are mostly below
-# their limit, as `censored` shows, so their rows say little.
+# Cases have more granulocytes and fewer T cells, after adjusting for age and sex. Their ratio of neutrophils
+# to lymphocytes is about half as high again.
 
 # %%
 comparison = ml.tl.compare(adata, by="case", covariates=["ageCtr", "gender"])
-print(comparison[["measure", "name", "effect", "lower", "upper", "fdr", "censored"]].round(4))
+print(comparison.query("measure == 'proportion'")[["name", "effect", "lower", "upper", "fdr"]].round(4))
+print(comparison.dropna(subset="fold_change")[["name", "fold_change", "fold_lower", "fold_upper"]].round(2))
 
 # %% [markdown]
 # ## Composition drives the first principal component
@@ -53,7 +64,8 @@ print(f"Correlation of PC1 with granulocytes: {abs(correlation):.2f}")
 # %% [markdown]
 # ## Adjusting an EWAS
 #
-# Most differences at these CpGs disappear once composition is in the model.
+# Most differences at these CpGs disappear once composition is in the model. The covariates are the estimates
+# of every cell type. Use them as they are: adding their uncertainty as noise would weaken the adjustment.
 
 # %%
 betas, study = complete.to_df(), sm.add_constant(complete.obs[["case", "ageCtr", "gender"]])
@@ -66,17 +78,3 @@ def count_hits(design):
 
 unadjusted, adjusted = count_hits(study), count_hits(study.join(ml.tl.covariates(complete)))
 print(f"CpGs at a false discovery rate of 5%: {unadjusted} before adjusting, {adjusted} after")
-
-# %% [markdown]
-# ## Carrying the error forward
-#
-# The covariates are estimates. To see how much that matters for one CpG, fit the model once per draw from
-# the error model and pool the fits by Rubin's rules.
-
-# %%
-n, cpg = 20, betas.corrwith(study["case"]).abs().idxmax()
-draws = ml.tl.draws(complete, n=n, transform="drop-one")
-fits = [sm.OLS(betas[cpg], study.join(draws.loc[number])).fit() for number in range(n)]
-effects, variances = np.array([(fit.params["case"], fit.bse["case"] ** 2) for fit in fits]).T
-pooled_se = np.sqrt(variances.mean() + (1 + 1 / n) * effects.var(ddof=1))
-print(f"{cpg}: effect {effects.mean():.4f}, standard error {pooled_se:.4f}")

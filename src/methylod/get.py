@@ -5,6 +5,7 @@ import pandas as pd
 from anndata import AnnData
 
 from methylod.datamodel.results import Result, long_form
+from methylod.fitting import repeatability as _repeatability
 from methylod.options import KEY
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "proportions",
     "qc",
     "ratios",
+    "repeatability",
 ]
 
 
@@ -63,3 +65,34 @@ def limits(adata: AnnData, *, key: str = KEY) -> pd.DataFrame:
 def coverage(adata: AnnData, *, key: str = KEY) -> pd.DataFrame:
     """Per cell type: its marker CpGs in the library, and how many of them the data have."""
     return Result(adata, key).record["coverage"].reset_index(drop=True)
+
+
+def repeatability(adata: AnnData, *, key: str = KEY) -> pd.DataFrame:
+    """Per cell type: how much its estimate moves between arrays, and how well it ranks these samples.
+
+    It needs no replicates. The noise is measured in the samples' residuals, once the reference's bias is
+    removed, and put through the run's estimator. People also differ at single CpGs, which counts as noise, so
+    the figures err on the cautious side. They describe the samples now in `adata` whose status is "ok".
+
+    Parameters
+    ----------
+    adata
+        Samples with their betas, and the results of `ml.run` or `ml.tl.deconvolve`.
+    key
+        The name of the results in `obsm`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        `cell_type`; `noise_sd`, between repeated arrays of one DNA; `cohort_sd`, between these samples; and
+        `reliability`, 1 - (noise_sd / cohort_sd)^2 but at least 0. With too few samples it has no rows, and
+        `attrs["note"]` says why.
+
+    Examples
+    --------
+    >>> import methylod as ml
+    >>> adata = ml.run(ml.datasets.example(), "blood-epic", copy=True)
+    >>> bool(ml.get.repeatability(adata)["reliability"].min() > 0.9)
+    True
+    """
+    return _repeatability.repeatability(Result(adata, key))

@@ -35,7 +35,7 @@ def test_joined_batches_are_evaluated_as_one_run_is(adata, joined):
 
 @pytest.mark.parametrize(
     "step",
-    [ml.get.limits, ml.get.coverage, ml.tl.draws, lambda adata: ml.tl.compare(adata, by="group")],
+    [ml.get.limits, ml.get.coverage, ml.get.repeatability, lambda adata: ml.tl.compare(adata, by="group")],
 )
 def test_steps_that_need_the_record_say_how_to_keep_it(joined, step):
     with pytest.raises(InputError, match="uns_merge"):

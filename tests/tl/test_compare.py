@@ -6,11 +6,15 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+import studies
 from commands import command
+from paths import FAULTS
+from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
 import methylod as ml
 from methylod.core.stats.regression import Regression
+from methylod.datamodel.design_matrix import MOST_COLUMNS_A_FACTOR
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +44,7 @@ def test_cases_have_more_granulocytes_and_fewer_t_cells(cohort):
 
 
 def test_equal_groups_give_the_usual_t_test(cohort):
-    table, data = rows(ml.tl.compare(cohort, by="case")).loc["proportion"], cohort.obs
+    table, data = rows(ml.tl.compare(cohort, by="case", keep_flagged=True)).loc["proportion"], cohort.obs
     for name, values in cohort.obsm["proportions"].items():
         fit = smf.ols("y ~ case", data.assign(y=values)).fit()
         expected = [fit.params["case"], *fit.conf_int().loc["case"], fit.pvalues["case"]]
@@ -50,13 +54,12 @@ def test_equal_groups_give_the_usual_t_test(cohort):
 
 @pytest.mark.parametrize(("by", "others"), [("case", ["ageCtr", "gender", "chip"]), ("ageCtr", ["gender"])])
 def test_adjusted_effects_agree_with_statsmodels(cohort, by, others):
-    table = rows(ml.tl.compare(cohort, by=by, covariates=others))
+    table = rows(ml.tl.compare(cohort, by=by, covariates=others, keep_flagged=True))
     fractions = cohort.obsm["proportions"]
     outcomes = {
         ("proportion", "Gran"): fractions["Gran"],
         ("lineage", "Lymph"): fractions[["T", "NK", "Bcell"]].sum(axis=1),
         ("clr", "Bcell"): ml.tl.covariates(cohort, transform="clr")["clr_Bcell"],
-        ("log_ratio", "NLR"): np.log(cohort.obsm["proportions_ratios"]["NLR"]),
     }
     for row, values in outcomes.items():
         fit = smf.ols(f"y ~ {' + '.join([by, *others])}", cohort.obs.assign(y=values)).fit(cov_type="HC2")
@@ -146,12 +149,138 @@ def test_the_command_takes_columns_from_a_sheet(example, tmp_path):
     command("run", "example", "-o", out)
     with pytest.raises(ml.InputError, match="--samples"):
         command("compare", out, "--by", "group")
-    text = command("compare", out, "--by", "group", "--covariates", "age, years", "--samples", sheet)
-    found, expected = (
-        pd.read_csv(io.StringIO(text)),
-        ml.tl.compare(example, by="group", covariates="age, years"),
+    arguments = "compare", out, "--by", "group", "--covariates", "age, years", "--samples", sheet
+    full, short = (pd.read_csv(io.StringIO(command(*arguments, *more))) for more in (["--full"], []))
+    expected = ml.tl.compare(example, by="group", covariates="age, years").assign(group="'=1+1")
+    pd.testing.assert_frame_equal(full, expected, check_dtype=False)
+    assert short.shape[1] == 12
+    expected = expected.query("measure != 'clr'")[short.columns].reset_index(drop=True)
+    pd.testing.assert_frame_equal(short, expected, check_dtype=False, rtol=5e-4)
+
+
+def test_flagged_samples_are_left_out_by_name_unless_kept(example, caplog):
+    example.X[2] = np.random.default_rng(0).random(example.n_vars)
+    ml.run(example, "blood-epic")
+    table = ml.tl.compare(example, by="group")
+    assert "flagged poor_fit: sim03; --keep-flagged" in caplog.text
+    pd.testing.assert_frame_equal(table, ml.tl.compare(example[example.obs_names != "sim03"], by="group"))
+    assert set(ml.tl.compare(example, by="group", keep_flagged=True)["n"]) == {12}
+    with pytest.raises(ml.InputError, match=r"only one sample.*--keep-flagged"):
+        ml.tl.compare(example[:4], by="group")
+
+
+def test_an_absorbed_subject_gives_the_results_of_its_columns():
+    rng = np.random.default_rng(0)
+    subjects = np.arange(30).repeat(rng.integers(1, 5, 30))
+    design = np.c_[np.ones(len(subjects)), rng.random(len(subjects)) < 0.4, rng.normal(size=len(subjects))]
+    outcomes = rng.standard_t(3, (len(subjects), 2)) + subjects[:, None]
+    dense = Regression(np.c_[design, subjects[:, None] == np.arange(1, 30)])
+    absorbed = Regression(design, subjects)
+    assert absorbed.df_residual == dense.df_residual
+    for ours, theirs in zip(
+        *(each.effects(outcomes, [1, 2], 0.05) for each in (absorbed, dense)), strict=True
+    ):
+        np.testing.assert_allclose(np.hstack(ours), np.hstack(theirs))
+
+
+def test_many_pairs_give_the_paired_t_test():
+    n = 2 * MOST_COLUMNS_A_FACTOR + 20
+    adata = ml.run(ml.tl.simulate("blood-epic", n=n), "blood-epic", copy=True)
+    adata.obs = adata.obs.assign(
+        visit=[0, 1] * (n // 2), person=[f"P{i // 2}" for i in range(n)], arm=np.arange(n) // 4 % 2
     )
-    assert set(found["group"]) == {"'=1+1"}
-    pd.testing.assert_frame_equal(
-        found.drop(columns="group"), expected.drop(columns="group"), check_dtype=False
+    table, values = (
+        rows(ml.tl.compare(adata, by="visit", covariates="person")),
+        adata.obsm["proportions"]["NK"],
     )
+    expected = stats.ttest_rel(values[1::2], values[::2])
+    assert table.loc[("proportion", "NK"), ["p_value", "df"]].tolist() == pytest.approx(
+        [expected.pvalue, expected.df]
+    )
+    with pytest.raises(ml.InputError, match="'person' is collinear with arm"):
+        ml.tl.compare(adata, by="arm", covariates="person")
+    with pytest.raises(ml.InputError, match="'arm' is collinear with person"):
+        ml.tl.compare(adata, by="visit", covariates=["arm", "person"])
+
+
+@pytest.mark.parametrize("covariates", [[], ["age"]])
+def test_a_type_that_is_absent_from_both_groups_has_no_p_value(shared, covariates):
+    adata = ml.io.read(FAULTS / "groups/zero_betas.csv", samples=FAULTS / "groups/zero_sheet.csv")
+    adata.obs["age"] = np.random.default_rng(0).random(adata.n_obs)
+    ml.run(adata, "blood-epic")
+    absent = adata.obsm["proportions"]["Neu"].groupby(adata.obs["g"], observed=True).max() == 0
+    first, second = absent.index[absent]
+    table = ml.tl.compare(adata, by="g", baseline=first, covariates=covariates).query(
+        "name in ['Neu', 'NLR']"
+    )
+    assert table.loc[table["group"] == second, ["p_value", "fdr", "lower"]].isna().all(axis=None)
+    assert table.query("group != @second and measure == 'proportion'")["fdr"].item() < 0.05
+
+
+@pytest.mark.parametrize(
+    ("by", "others"), [("case", []), ("case", ["ageCtr", "gender"]), ("ageCtr", ["case"])]
+)
+def test_fold_changes_agree_with_a_jackknife_of_adjusted_means(cohort, by, others):
+    found = rows(ml.tl.compare(cohort, by=by, covariates=others, keep_flagged=True)).loc["log_ratio", "NLR"]
+    sides = cohort.obsm["proportions"].eval("Lymph = T + NK + Bcell")[["Gran", "Lymph"]].to_numpy()
+    design = np.c_[np.ones(len(sides)), pd.get_dummies(cohort.obs[[by, *others]], drop_first=True)].astype(
+        float
+    )
+
+    def log_fold(kept):
+        slopes, (x, *_) = np.linalg.lstsq(design[kept], sides[kept])[0][1], design[kept, 1:].T
+        means = sides[kept].mean(axis=0)
+        if by == "ageCtr":
+            return np.subtract(*(slopes / means))
+        return np.subtract(*np.log((means + (1 - x.mean()) * slopes) / (means - x.mean() * slopes)))
+
+    everyone = np.arange(len(sides))
+    jackknife = np.std([log_fold(everyone != i) for i in everyone]) * np.sqrt(len(sides) - 1)
+    assert found["effect"] == pytest.approx(log_fold(everyone))
+    assert found["se"] == pytest.approx(jackknife, rel=0.03)
+    assert found["fold_lower"] < np.exp(found["effect"]) == found["fold_change"] < found["fold_upper"]
+    assert (found["lower"] > 0 or found["upper"] < 0) == (found["p_value"] < 0.05)
+
+
+def test_a_naive_to_memory_fold_change_is_covered(shared):
+    found = pd.DataFrame(studies.naive_memory(seed, precision=200) for seed in range(4))
+    assert found[["covers", "excludes 1"]].all(axis=None)
+    error = np.abs(np.log(found[["ours", "logs, floor 0.1%"]] / studies.TRUE_FOLD)).mean()
+    assert error["ours"] <= error["logs, floor 0.1%"]
+
+
+@pytest.mark.parametrize("harm", ["noise", "missing"])
+def test_worse_arrays_of_the_same_people_do_not_differ(houseman, harm):
+    bloods = studies.cohort()
+    controls = bloods[bloods.obs["case"] == 0].copy()
+    ours, plain = np.sum(
+        [studies.against_worse_copies(controls, houseman, harm, seed) for seed in range(4)], 0
+    )
+    assert ours <= plain
+
+
+def test_several_results_are_compared_as_one(example, tmp_path):
+    example.obs.to_csv(sheet := tmp_path / "sheet.csv", index_label="sample")
+    for name, part in {"a": example[:10], "b": example[10:]}.items():
+        part.to_df().T.to_csv(tmp_path / f"{name}.csv")
+        command("run", tmp_path / f"{name}.csv", "-r", "blood-epic", "-o", tmp_path / name)
+    folders = tmp_path / "a", tmp_path / "b"
+    found = pd.read_csv(io.StringIO(command("compare", *folders, "--by=group", "--samples", sheet, "--full")))
+    pd.testing.assert_frame_equal(found, ml.tl.compare(example, by="group"), check_dtype=False, atol=1e-6)
+    assert set(pd.read_csv(io.StringIO(command("compare", *folders, "--by=folder")))["n"]) == {14}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"reference": "blood-450k"}, r"different references \(blood-epic; blood-450k\)"),
+        ({"method": "rpc"}, "different methods"),
+        ({"ratios": {"own": "NK/T"}}, "different ratios"),
+        ({}, "in more than one result: sim01"),
+    ],
+)
+def test_results_that_cannot_be_joined_are_refused(example, options, message):
+    options = {"reference": "blood-epic"} | options
+    other = ml.run(ml.tl.simulate(options["reference"], n=12), copy=True, **options)
+    with pytest.raises(ml.InputError, match=message):
+        ml.tl.compare([example, other], by="group")

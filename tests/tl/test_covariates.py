@@ -1,37 +1,57 @@
-"""Covariates for an EWAS, and draws for multiple imputation."""
+"""Covariates for an EWAS."""
 
 import numpy as np
 import pandas as pd
 import pytest
+import studies
 from scipy.spatial.distance import pdist
 
 import methylod as ml
+from methylod.core.stats.ratios import stand_ins
+
+BLOOD7 = "epidish-blood7"
 
 
 @pytest.fixture(scope="module")
 def liu(shared):
-    return ml.run(ml.datasets.liu2013(), "epidish-blood7", copy=True)
+    return ml.tl.deconvolve(ml.datasets.liu2013(), BLOOD7, copy=True)
 
 
-@pytest.mark.parametrize("transform", ["drop-one", "clr", "ilr"])
-def test_liu_covariates_are_finite_and_of_full_rank(liu, transform, caplog):
-    with caplog.at_level("INFO", "methylod"):
-        table = ml.tl.covariates(liu, transform=transform)
-    assert table.shape == (50, 5)
-    assert np.linalg.matrix_rank(np.c_[np.ones(50), table]) == 6
-    assert table.attrs == {"dropped": "Neutro", "left_out": ["Eosino"]}
-    assert "never detected: Eosino" in caplog.text
+@pytest.mark.parametrize("method", ["cp", "rpc"])
+@pytest.mark.parametrize("transform", ["none", "unconstrained", "drop-one", "clr", "ilr"])
+def test_every_type_is_kept_at_full_rank(liu, transform, method):
+    table = ml.tl.covariates(ml.tl.deconvolve(liu, BLOOD7, method=method, copy=True), transform=transform)
+    keeps_all = transform in ("none", "unconstrained")
+    assert table.shape == (50, 6 + keeps_all)
+    assert np.linalg.matrix_rank(np.c_[np.ones(50), table]) == 7 + keeps_all
+    assert table.attrs == {"dropped": None if keeps_all else "Neutro", "left_out": []}
+
+
+def test_the_default_is_the_estimates_with_a_constant_type_unconstrained(liu):
+    table, estimates, means = ml.tl.covariates(liu), ml.get.proportions(liu), ml.references.load(BLOOD7).means
+    assert (estimates["Eosino"] == 0).all()
+    pd.testing.assert_frame_equal(table.drop(columns="Eosino"), estimates.drop(columns="Eosino"))
+    betas = liu.to_df().T.reindex(means.index).dropna()
+    expected = pd.DataFrame(np.linalg.lstsq(means.loc[betas.index], betas)[0].T, columns=means.columns)
+    np.testing.assert_allclose(table["Eosino"], expected["Eosino"], atol=1e-8)
+    np.testing.assert_allclose(ml.tl.covariates(liu, transform="unconstrained"), expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("start", [0, 1])
+def test_covariates_explain_as_much_as_all_the_plain_estimates(liu, houseman, start):
+    for study in [(studies.cohort(), houseman), (liu, ml.references.load(BLOOD7))]:
+        ours, plain = studies.explained(*study, start)
+        assert ours >= plain - 1e-12
 
 
 def test_transforms_follow_their_definitions(liu):
-    positive = np.maximum(liu.obsm["proportions"], liu.obsm["proportions_lob"] / 2).drop(columns="Eosino")
+    positive = np.maximum(liu.obsm["proportions"], stand_ins(ml.references.load(BLOOD7).library))
     centred = np.log(positive).sub(np.log(positive).mean(axis=1), axis=0)
-    shares = positive.div(positive.sum(axis=1), axis=0)
-    np.testing.assert_allclose(ml.tl.covariates(liu, drop="NK"), shares.drop(columns="NK"))
+    np.testing.assert_allclose(ml.tl.covariates(liu, drop="NK"), ml.tl.covariates(liu).drop(columns="NK"))
     np.testing.assert_allclose(ml.tl.covariates(liu, transform="clr")["clr_CD8T"], centred["CD8T"])
-    ilr = ml.tl.covariates(liu, transform="ilr")
+    ilr = ml.tl.covariates(liu, transform="ilr", drop="NK")
     np.testing.assert_allclose(pdist(ilr), pdist(centred))  # An isometry of the Aitchison distance.
-    np.testing.assert_allclose(ilr["ilr_Mono"], np.log(positive["Mono"] / positive["Neutro"]) / np.sqrt(2))
+    np.testing.assert_allclose(ilr["ilr_Eosino"], np.log(positive["Eosino"] / positive["NK"]) / np.sqrt(2))
 
 
 def test_bad_requests_are_named(liu):
@@ -43,29 +63,17 @@ def test_bad_requests_are_named(liu):
         ml.tl.covariates(liu[:2])
 
 
-def test_draws_have_the_samples_own_error():
-    fixed = dict.fromkeys(["Neu", "NK", "Bcell", "CD4T", "CD8T"], 0.17)
-    adata = ml.run(ml.tl.simulate("blood-epic", n=1, fixed=fixed), "blood-epic", constraint="none", copy=True)
-    drawn, covariance = ml.tl.draws(adata, n=40_000), ml.get.covariance(adata)[0]
-    np.testing.assert_allclose(drawn.mean(), adata.obsm["proportions"].iloc[0], atol=5e-4)
-    np.testing.assert_allclose(drawn.cov(), covariance, atol=0.03 * covariance.max())
+def test_without_the_library_a_constant_type_is_left_out_by_name(liu, caplog):
+    bare = liu.copy()
+    del bare.uns["proportions"]
+    assert ml.tl.covariates(bare).attrs["left_out"] == ["Eosino"]
+    assert "others determine them: Eosino" in caplog.text
 
 
-def test_draws_obey_the_constraint_and_ignore_other_samples(liu):
-    drawn = ml.tl.draws(liu, n=5, rng=3)
-    assert drawn.min(axis=None) == 0
-    assert drawn.sum(axis=1).max() <= 1 + 1e-12
-    alone = ml.tl.draws(liu[[7]], n=5, rng=3)
-    pd.testing.assert_frame_equal(alone, drawn.loc[alone.index])
-    assert not np.allclose(alone, ml.tl.draws(liu[[7]], n=5, rng=4))
-
-
-def test_a_failed_sample_has_no_covariates_or_draws():
+@pytest.mark.parametrize("transform", ["none", "unconstrained", "ilr"])
+def test_a_failed_sample_has_no_covariates(transform):
     adata = ml.datasets.example()
-    adata.X[4] = np.nan
-    ml.run(adata, "blood-epic")
-    table, drawn = ml.tl.covariates(adata, transform="ilr"), ml.tl.draws(adata, n=3, transform="ilr")
-    assert list(drawn) == list(table)
-    for each in (table, drawn.loc[2]):
-        assert each.loc["sim05"].isna().all()
-        assert np.isfinite(each.drop("sim05")).all(axis=None)
+    adata.X[4, 50:] = np.nan
+    table = ml.tl.covariates(ml.run(adata, "blood-epic", constraint="one", copy=True), transform=transform)
+    assert table.loc["sim05"].isna().all()
+    assert np.isfinite(table.drop("sim05")).all(axis=None)

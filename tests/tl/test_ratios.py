@@ -11,10 +11,10 @@ from sampling import at_least, near_rate
 
 import methylod as ml
 from methylod.core.estimators.hierarchy import Uncertainty
-from methylod.core.stats.ratios import JointError
+from methylod.core.stats.ratios import JointError, stand_ins
 from methylod.datamodel.lineages import lineage_members, ratio_members, written
 
-Z = 1.959964
+Z, LEAST = 1.959964, np.full(3, 0.002)
 
 
 @pytest.fixture
@@ -32,20 +32,36 @@ def definitions(cell_types, custom=None):
     return {name: written(sides, cell_types) for name, sides in ratio_members(cell_types, custom).items()}
 
 
-def test_liu_ratios_are_finite_and_censored_ones_are_marked(shared):
-    adata = ml.run(ml.datasets.liu2013(), "epidish-blood7", ratios={"B_Eos": "B/Eosino"}, copy=True)
-    ratios, fractions = ml.get.ratios(adata), ml.get.proportions(adata)
-    assert (fractions == 0).sum()[["B", "CD8T", "Eosino"]].tolist() == [16, 7, 50]
-    assert np.isfinite(ratios[["estimate", "lower", "upper"]]).all(axis=None)
-    assert np.isfinite(np.log(ratios["estimate"])).all()
-    assert ratios.query("ratio == 'B_Eos'")["censored"].all()
-
-    table = ml.get.estimates(adata).set_index(["cell_type", "sample"])
-    cd4, cd8, found = table.loc["CD4T"], table.loc["CD8T"], ratios.query("ratio == 'CD4_CD8'")
-    assert found["censored"].tolist() == (~cd4["detected"] | ~cd8["detected"]).tolist()
-    assert 0 < found["censored"].sum() < 50
-    expected = np.maximum(cd4["estimate"], cd4["lob"] / 2) / np.maximum(cd8["estimate"], cd8["lob"] / 2)
+def test_only_values_near_zero_get_a_stand_in_and_two_give_no_ratio(shared):
+    reference = ml.references.load("epidish-blood7")
+    adata = ml.run(ml.datasets.liu2013(), reference, copy=True)
+    found = ml.get.ratios(adata).query("ratio == 'CD4_CD8'").set_index("sample")
+    fractions, detected = (
+        adata.obsm[key][["CD4T", "CD8T"]] for key in ("proportions", "proportions_detected")
+    )
+    least = pd.Series(stand_ins(reference.library), reference.cell_types)[fractions.columns]
+    neither = (fractions < least).all(axis=1)
+    assert neither["GSM1051996"]
+    assert found.loc[neither, ["estimate", "lower", "upper"]].isna().all(axis=None)
+    expected = np.maximum(fractions, least.to_numpy()).eval("CD4T / CD8T").mask(neither)
     np.testing.assert_allclose(found["estimate"], expected)
+    assert found["censored"].tolist() == (~detected.all(axis=1)).tolist()
+    assert (
+        np.isinf(found["upper"][~neither]).tolist()
+        == (adata.obsm["proportions_lower"]["CD8T"] == 0)[~neither].tolist()
+    )
+
+
+def test_a_stand_in_is_small_and_does_not_depend_on_the_samples_quality():
+    reference, rng = ml.references.load("blood-epic"), np.random.default_rng(0)
+    betas = reference.means.eval("0.75 * Neu + 0.3 * CD4T - 0.05 * CD8T").to_numpy()
+    adata = ml.datasets.example()[:2, reference.probes].copy()
+    adata.X = rng.normal(betas, [[0.005], [0.05]]).clip(0, 1)
+    adata.X[1, ::3] = np.nan
+    ml.run(adata, reference)
+    used = adata.obsm["proportions"]["CD4T"] / adata.obsm["proportions_ratios"]["CD4_CD8"]
+    assert used.iloc[0] == pytest.approx(used.iloc[1])
+    assert 0.001 <= used.iloc[0] <= 0.005
 
 
 def test_the_nlr_interval_covers_the_salas_mixtures(shared):
@@ -62,8 +78,12 @@ def test_intervals_have_their_level_under_correlated_errors(correlation):
     covariance = 0.02**2 * (correlation + (1 - correlation) * np.eye(3))
     drawn = np.random.default_rng(0).multivariate_normal(truth, covariance, n)
     joint = joint_error(drawn, np.tile(covariance, (n, 1, 1)))
-    cases = [(joint.sum([1, 2]), 0.22), (joint.ratio([0], [1, 2]), 0.5 / 0.22), (joint.ratio([1], [2]), 1.2)]
-    for found, value in [*cases, (joint.ratio([1], [1, 2]), 0.12 / 0.22)]:
+    cases = [
+        (joint.sum([1, 2]), 0.22),
+        (joint.ratio([0], [1, 2], LEAST), 0.5 / 0.22),
+        (joint.ratio([1], [2], LEAST), 1.2),
+    ]
+    for found, value in [*cases, (joint.ratio([1], [1, 2], LEAST), 0.12 / 0.22)]:
         assert np.mean((found.lower <= value) & (value <= found.upper)) == near_rate(0.95, n)
 
 
@@ -71,12 +91,15 @@ def test_intervals_have_their_level_under_correlated_errors(correlation):
     arrays(float, (1, 3), elements=st.just(0.0) | st.floats(1e-9, 0.33)),
     arrays(float, (3, 3), elements=st.just(0.0) | st.floats(1e-9, 0.3) | st.floats(-0.3, -1e-9)),
 )
-def test_any_ratio_is_finite_and_inside_its_interval(fractions, factor):
+def test_any_ratio_is_empty_or_inside_its_interval(fractions, factor):
     joint = joint_error(fractions, (factor @ factor.T)[None])
     for sides in (([0], [1]), ([0, 1], [2]), ([0], [0, 1, 2]), ([0], [0])):
-        found = joint.ratio(*sides)
-        assert 0 <= found.lower <= found.estimate <= found.upper < np.inf
-        assert found.estimate > 0
+        found = joint.ratio(*sides, LEAST)
+        if all(fractions[0, side].sum() < LEAST[0] for side in sides):
+            assert np.isnan(found[:3]).all()
+        else:
+            assert 0 <= found.lower <= found.estimate <= found.upper
+            assert 0 < found.estimate < np.inf
 
 
 def test_every_blood_reference_has_the_main_ratios(shared):

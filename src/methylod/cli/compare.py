@@ -1,7 +1,7 @@
-"""The command that compares groups."""
+"""The commands that compare groups, and the samples of one person."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -9,14 +9,47 @@ import methylod as ml
 from methylod.cli import arguments as a
 from methylod.cli.app import app
 from methylod.cli.option_groups import Sheet, with_groups
+from methylod.errors import InputError
 from methylod.options import ALPHA
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from anndata import AnnData
+
+Results = Annotated[
+    list[Path], Argument(metavar="DIR...", help="Folders that run wrote, or their result.h5ad files.")
+]
+Level = Annotated[float, Option(help="1 minus the intervals' level.")]
+KeepFlagged = Annotated[bool, Option("--keep-flagged", help="Use samples that fit poorly too.")]
+
+_LABELS = ["measure", "name", "group", "baseline", "n", "n_baseline"]
+_NUMBERS = ["effect", "lower", "upper", "fold_change", "p_value", "fdr"]
+
+
+def _read(folders: list[Path], sheet: Sheet) -> "AnnData":
+    from methylod.datamodel.batches import joined
+    from methylod.io.sheets.sample_sheets import join_sheet
+
+    if len(set(folders)) < len(folders):
+        raise InputError(f"{max(folders, key=folders.count)} is named twice. Give each result once.")
+    adata = joined({str(folder): ml.io.read_result(folder) for folder in folders})
+    if sheet.samples is not None:
+        join_sheet(adata, sheet.samples)
+    return adata
+
+
+def _short(table: "pd.DataFrame") -> "pd.DataFrame":
+    """The rows and columns that most studies report, to four digits."""
+    table = table[table["measure"] != "clr"]
+    labels = _LABELS if table["n_baseline"].notna().any() else ["measure", "name", "n"]
+    return table[labels].join(table[_NUMBERS].map(lambda value: float(f"{value:.4g}")))
 
 
 @app.command()
 @with_groups
 def compare(
     *,
-    results: Annotated[Path, Argument(metavar="DIR", help="The folder that run wrote, or its result.h5ad.")],
+    results: Results,
     by: Annotated[str, Option(metavar="COLUMN", help="The groups, or a numeric variable.")],
     covariates: Annotated[
         list[str] | None,
@@ -30,14 +63,14 @@ def compare(
         Option(metavar="GROUP", help="The group to compare with. [default: control, or the first]"),
     ] = None,
     sheet: Sheet,
-    alpha: Annotated[float, Option(help="1 minus the intervals' level.")] = ALPHA,
+    keep_flagged: KeepFlagged = False,
+    full: Annotated[
+        bool, Option("--full", help="Every column and digit, and the centred log-ratios too.")
+    ] = False,
+    alpha: Level = ALPHA,
 ) -> None:
     """Composition between groups or along a variable, as CSV."""
-    from methylod.io.sheets.sample_sheets import join_sheet
-
-    adata = ml.io.read_result(results)
-    if sheet.samples is not None:
-        join_sheet(adata, sheet.samples)
+    adata = _read(results, sheet)
 
     def columns(texts: list[str] | None) -> list[str]:
         """A column's own name may hold a comma."""
@@ -47,7 +80,37 @@ def compare(
             for name in ([text] if text in adata.obs else a.comma_separated([text]))
         ]
 
-    adjusted, grouped = columns(covariates), columns(categorical)
+    table = ml.tl.compare(
+        adata,
+        by=by,
+        covariates=columns(covariates),
+        categorical=columns(categorical),
+        baseline=baseline,
+        keep_flagged=keep_flagged,
+        alpha=alpha,
+    )
+    a.print_table(table if full else _short(table))
+
+
+@app.command()
+@with_groups
+def change(
+    *,
+    results: Results,
+    subject: Annotated[str, Option(metavar="COLUMN", help="Who each sample is from.")],
+    time: Annotated[str, Option(metavar="COLUMN", help="Numbers, ISO dates, or labels such as 'week 4'.")],
+    sheet: Sheet,
+    keep_flagged: KeepFlagged = False,
+    alpha: Level = ALPHA,
+    threads: a.Threads = None,
+) -> None:
+    """What changed between each subject's consecutive samples, as CSV.
+
+    The intervals cover array noise, not day-to-day biology.
+    """
+    adata = _read(results, sheet)
     a.print_table(
-        ml.tl.compare(adata, by=by, covariates=adjusted, categorical=grouped, baseline=baseline, alpha=alpha)
+        ml.tl.change(
+            adata, subject=subject, time=time, alpha=alpha, keep_flagged=keep_flagged, threads=threads
+        )
     )

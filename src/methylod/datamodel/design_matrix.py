@@ -8,22 +8,30 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from methylod.core.stats.regression import Regression
+from methylod.core.stats.regression import Regression, independent_columns
 from methylod.datamodel import variables
 from methylod.errors import InputError, listed, unknown
 
 log = logging.getLogger("methylod")
 
 MOST_VALUES = 100_000_000
+MOST_COLUMNS_A_FACTOR = 50  # A covariate with more groups, such as the subject, is absorbed.
 _CONTROLS = {"control", "controls", "ctrl", "healthy", "normal", "baseline", "placebo", "untreated"}
 _CONTROLS |= {"unaffected", "unexposed", "negative", "no", "non", "none", "never", "wt", "wildtype"}
 
 
 class Design(NamedTuple):
-    """The variable's columns follow the intercept. `groups` has the baseline first, or is None."""
+    """`matrix` has an intercept, the variable's columns, then the covariates'; `owners` names each's source.
 
-    regression: Regression
+    `groups` are the variable's, with the baseline first, or None if it is numeric. `absorbed` numbers the
+    groups of a covariate that has no columns in `matrix`, and that `regression` removes.
+    """
+
+    matrix: np.ndarray
+    owners: list[str]
     groups: pd.Categorical | None
+    absorbed: np.ndarray | None
+    regression: Regression
 
 
 def _is_numeric(values: pd.Series) -> bool:
@@ -76,15 +84,44 @@ def columns_of(term: pd.Series | pd.Categorical | np.ndarray) -> np.ndarray:
 def mixture_design(fractions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """An intercept and at most K - 1 true proportions, without aliased ones; and which types those are."""
     full = np.column_stack([np.ones(len(fractions)), fractions])
-    kept = np.arange(full.shape[1])
-    while aliased := Regression(full[:, kept]).collinear():
-        kept = np.delete(kept, aliased[0])
-    kept = kept[: min(fractions.shape)]
+    kept = independent_columns(full)[: fractions.shape[1]]
     return full[:, kept], kept[1:] - 1
 
 
-def design_of(table: pd.DataFrame, categorical: Sequence[str], baseline: object | None) -> Design:
-    """`table` has no missing values; its first column is the variable of interest."""
+def _check_size(widths: dict[str, int], absorbed: str | None, n: int) -> None:
+    total, widest = 1 + sum(widths.values()), max(widths, key=widths.__getitem__)
+    allowed = min(n - 1, MOST_VALUES // n + (widths[absorbed] if absorbed else 0))
+    if total > allowed:
+        raise InputError(
+            f"The model has {total:,} coefficients, {widths[widest]:,} of them for '{widest}'; {n:,} samples "
+            f"allow {allowed:,}. Drop a covariate, or merge its groups."
+        )
+
+
+def _check_rank(design: Design, absorbed: str | None) -> None:
+    if not (collinear := design.regression.collinear()):
+        return
+    culprit, *others = dict.fromkeys(design.owners[at] for at in collinear if at)
+    if absorbed and not Regression(design.matrix).collinear():
+        culprit, others = (
+            (absorbed, [culprit]) if culprit == design.owners[1] else (culprit, [*others, absorbed])
+        )
+    raise InputError(
+        f"The covariate '{culprit}' is collinear with {listed(others) or 'the intercept'}, so their "
+        "effects cannot be told apart. Drop it."
+    )
+
+
+def design_of(
+    table: pd.DataFrame,
+    categorical: Sequence[str],
+    baseline: object | None,
+    numeric: pd.DataFrame | None = None,
+) -> Design:
+    """`table` has no missing values; its first column is the variable of interest.
+
+    `numeric` are further covariates, such as fractions. Those that add nothing to the others are left out.
+    """
     by, n = table.columns[0], len(table)
     terms = {name: _term(values, categorical) for name, values in table.items()}
     groups = None
@@ -92,29 +129,23 @@ def design_of(table: pd.DataFrame, categorical: Sequence[str], baseline: object 
         groups = terms[by] = _with_baseline(terms[by], by, baseline)
     elif baseline is not None:
         raise InputError(f"'{by}' is numeric, so it has no baseline. Pass --categorical {by} for groups.")
-    widths = pd.Series(
-        {
-            name: 1 if isinstance(term, np.ndarray) else len(term.categories) - 1
-            for name, term in terms.items()
-        }
-    )
-    if widths.sum() + 1 > min(n - 1, MOST_VALUES // n):
-        raise InputError(
-            f"The model has {widths.sum() + 1:,} coefficients, {widths.max():,} of them for "
-            f"'{widths.idxmax()}'; {n:,} samples allow {min(n - 1, MOST_VALUES // n):,}. Drop a covariate, "
-            "or merge its groups."
-        )
-    regression = Regression(np.column_stack([np.ones(n), *map(columns_of, terms.values())]))
-    if collinear := regression.collinear():
-        owners = [None, *widths.index.repeat(widths)]
-        culprit, *others = dict.fromkeys(owners[at] for at in collinear if at)
-        raise InputError(
-            f"The covariate '{culprit}' is collinear with {listed(others) or 'the intercept'}, so their "
-            "effects cannot be told apart. Drop it."
-        )
-    kinds = (
-        f"{name} ({'numeric' if isinstance(term, np.ndarray) else f'{len(term.categories):,} groups'})"
+    if numeric is not None:
+        centred = (numeric - numeric.mean()).to_numpy(dtype=np.float64)
+        for at in independent_columns(np.column_stack([np.ones(n), numeric]))[1:] - 1:
+            name = str(numeric.columns[at])
+            terms[f"{name} fraction" if name in terms else name] = centred[:, at]
+    widths = {name: len(term.categories) - 1 if hasattr(term, "codes") else 1 for name, term in terms.items()}
+    kinds = [
+        f"{name} ({f'{widths[name] + 1:,} groups' if hasattr(term, 'codes') else 'numeric'})"
         for name, term in terms.items()
-    )
+    ]
+    many = [name for name in widths if name != by and widths[name] > MOST_COLUMNS_A_FACTOR]
+    absorbed = max(many, key=widths.__getitem__, default=None)
+    _check_size(widths, absorbed, n)
+    codes = terms.pop(absorbed).codes.astype(np.int64) if absorbed else None
+    matrix = np.column_stack([np.ones(n), *map(columns_of, terms.values())])
+    owners = ["intercept", *(name for name in terms for _ in range(widths[name]))]
+    design = Design(matrix, owners, groups, codes, Regression(matrix, codes))
+    _check_rank(design, absorbed)
     log.info("Fitting %d samples on %s.", n, " + ".join(kinds))
-    return Design(regression, groups)
+    return design

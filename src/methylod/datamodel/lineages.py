@@ -29,7 +29,7 @@ def _term(name: str, cell_types: Sequence[str]) -> list[int]:
     return found
 
 
-def _sides(text: str, cell_types: Sequence[str]) -> list[list[int]]:
+def sides_of(text: str, cell_types: Sequence[str]) -> list[list[int]]:
     """The positions on each side of A+B/C; none if a name is lacking. Names may hold + and / themselves."""
     own = "|".join(map(re.escape, sorted(cell_types, key=len, reverse=True)))
     sides: list[set[int]] = [set()]
@@ -45,7 +45,7 @@ def _sides(text: str, cell_types: Sequence[str]) -> list[list[int]]:
 
 
 def _parsed(name: str, text: str, cell_types: Sequence[str], form: str) -> list[list[int]]:
-    sides = _sides(text, cell_types) if isinstance(text, str) else []
+    sides = sides_of(text, cell_types) if isinstance(text, str) else []
     if len(sides) != form.count("/") + 1:
         raise InputError(f"{name} is defined as {text!r}. Write it as text in the form {form}.")
     return sides

@@ -8,7 +8,8 @@ Under the key "proportions", a result is:
   `obsm["proportions_unlabelled"]`: the estimates in its order
 - `obsm["proportions_qc"]`: status, n_cpgs, fit_rmse, total, and whatever the reader found
 - `obsm["proportions_<table>"]` and `obsm["proportions_<table>_<column>"]`, for ratios, lineages and counts
-- `uns["proportions"]`: parameters, reference, limits, coverage, and how ratios and lineages are defined
+- `uns["proportions"]`: parameters, reference, libraries, limits, coverage, and how ratios and lineages are
+  defined
 """
 
 from collections.abc import Mapping
@@ -78,6 +79,17 @@ class Parameters(TypedDict, total=False):
     seed: int
 
 
+class Library(TypedDict):
+    """One library of a fit, the type that it splits, and the layer that it read; "" where there is none."""
+
+    name: str
+    probes: np.ndarray
+    cell_types: list[str]
+    means: np.ndarray
+    parent: str
+    layer: str
+
+
 class Record(TypedDict):
     """The facts about a whole result. A reference is its name, platform, citation, checksum and so on."""
 
@@ -86,6 +98,7 @@ class Record(TypedDict):
     reference: dict[str, str]
     refinements: dict[str, dict[str, str]]
     coverage: pd.DataFrame
+    libraries: NotRequired[dict[str, Library]]
     limits: NotRequired[pd.DataFrame]
     ratios: NotRequired[dict[str, list[str]]]
     lineages: NotRequired[dict[str, list[str]]]

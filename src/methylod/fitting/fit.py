@@ -83,6 +83,7 @@ class Fit:
         self.main = _fit_stage(main, estimate, self.withheld)
         self.cell_types, self.fractions = main.reference.cell_types, self.main.fractions
         self.refinements: list[tuple[int, Stage]] = []
+        self.layer, self.parents = layer, [""]
         for parent, finer in refine.items():
             self._refine(parent, _fit_stage(Samples(adata, finer, layer), estimate, self.withheld))
 
@@ -96,6 +97,7 @@ class Fit:
             )
         self.cell_types = kept + stage.reference.cell_types
         self.fractions = nested_fractions(self.fractions, stage.fractions, position)
+        self.parents.append(parent)
         self.refinements.append((position, stage))
 
     @property
@@ -115,6 +117,20 @@ class Fit:
         others = {name: column.array for name, column in self.findings.items() if name not in own}
         return pd.DataFrame(own | others, index=self.main.samples.names)
 
+    def _libraries(self) -> dict[str, results.Library]:
+        """With these, `change` and repeatability need nothing but the result."""
+        return {
+            str(number): {
+                "name": stage.reference.name,
+                "probes": stage.reference.probes.to_numpy(dtype=object),
+                "cell_types": stage.reference.cell_types,
+                "means": stage.reference.library.copy(),
+                "parent": parent,
+                "layer": self.layer or "",
+            }
+            for number, (stage, parent) in enumerate(zip(self.stages, self.parents, strict=True))
+        }
+
     def store(self, result: results.Result, parameters: Mapping[str, object]) -> None:
         qc = self._qc()
         found = pd.concat(
@@ -128,6 +144,7 @@ class Fit:
             "parameters": cast(results.Parameters, {**parameters, **own}),
             "reference": described[0],
             "refinements": {str(number): each for number, each in enumerate(described[1:], 1)},
+            "libraries": self._libraries(),
             "coverage": found.set_axis(found.index.astype(str)),
         }
         result.store_estimates(pd.DataFrame(self.fractions, qc.index, self.cell_types), qc, record)

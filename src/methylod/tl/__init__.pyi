@@ -1,11 +1,11 @@
 from ._agreement import agreement as agreement
+from ._change import change as change
 from ._compare import compare as compare
 from ._compare_methods import compare_methods as compare_methods
 from ._counts import counts as counts
 from ._covariates import covariates as covariates
 from ._deconvolve import deconvolve as deconvolve
 from ._design import design as design
-from ._draws import draws as draws
 from ._enrichment import enrichment as enrichment
 from ._evaluate import evaluate as evaluate
 from ._fit_precision import fit_precision as fit_precision

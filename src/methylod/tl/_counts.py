@@ -32,8 +32,19 @@ def counts(adata: AnnData, *, wbc: str, key: str = KEY, copy: bool = False) -> A
 
     Parameters
     ----------
+    adata
+        Samples with the results of `ml.run`.
     wbc
         The column of `obs` that holds the white-cell counts. A sample without one has no counts.
+    key
+        The name of the results in `obsm`.
+    copy
+        Return a copy with the counts, and leave `adata` as it is.
+
+    Returns
+    -------
+    AnnData or None
+        The copy, if one was asked for.
     """
     result, totals = Result(adata, key), white_cells(adata, wbc)
     types, sums, pooled = result.estimates, result.lineages, result.pooled_lineages

@@ -7,73 +7,114 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from methylod import parallel
+from methylod.core.errors.repeatability import unconstrained
 from methylod.core.stats import compositions
-from methylod.core.stats.ratios import replaced
+from methylod.core.stats.regression import independent_columns
 from methylod.datamodel.results import Result
 from methylod.errors import InputError, listed, unknown
+from methylod.fitting import stored
 from methylod.options import KEY, check_choice
 
 log = logging.getLogger("methylod")
 
-Transform = Literal["drop-one", "clr", "ilr"]
+Transform = Literal["none", "unconstrained", "drop-one", "clr", "ilr"]
 
 
-def ever_detected(detected: pd.DataFrame, purpose: str) -> list[str]:
-    """The types that some sample has above its LoB. The others would only repeat their limits."""
-    seen = detected.any()
-    if not seen.all():
-        log.info("Left out of the %s, since never detected: %s.", purpose, listed(seen.index[~seen], 30))
-    return list(seen.index[seen])
+def _unconstrained(result: Result) -> pd.DataFrame:
+    """Each type's plain least-squares coefficient in the library that reports it."""
+    proportions, found = result.proportions, {}
+    with parallel.using(None):
+        for level in stored.levels(result):
+            blocks = level.samples.in_blocks(
+                lambda _, betas, m=level.means: unconstrained(m, betas), "Fitting"
+            )
+            found = dict(zip(level.samples.reference.cell_types, np.vstack(blocks).T, strict=True)) | found
+    return pd.DataFrame(found, proportions.index)[proportions.columns].mask(proportions.isna())
 
 
-def as_covariates(
-    adata: AnnData, key: str, fractions: np.ndarray, index: pd.Index, transform: Transform, drop: str | None
-) -> pd.DataFrame:
-    """`fractions` are samples x types, or draws of those. The estimates alone choose the columns."""
-    check_choice("transform", transform, Transform)
-    estimates = Result(adata, key).proportions
-    kept = ever_detected(Result(adata, key).estimates.detected, "covariates")
-    if len(kept) < 2:
-        raise InputError(f"Covariates need two detected cell types; found {listed(kept) or 'none'}.")
-    if drop is not None and drop not in kept:
-        raise unknown("detected cell type", drop, kept)
-    last = drop or estimates[kept].mean().idxmax()
-    names = [name for name in kept if name != last]
-    positive = replaced(fractions, Result(adata, key).estimates.lob.to_numpy())
-    shares = compositions.closed(positive[..., estimates.columns.get_indexer([*names, last])])
-    if transform == "drop-one":
-        values = shares[..., :-1]
-    else:
-        values = compositions.ilr(shares) if transform == "ilr" else compositions.clr(shares)[..., :-1]
-        names = [f"{transform}_{name}" for name in names]
-    table = pd.DataFrame(values.reshape(len(index), -1), index, names)
-    table.attrs = {"dropped": last, "left_out": [name for name in estimates if name not in kept]}
+def _redundant(table: pd.DataFrame) -> list[str]:
+    """The columns that an intercept and the others determine. Of a set that sums to 1, it is the largest."""
+    complete = table.dropna()
+    names = complete.mean().sort_values(kind="stable").index
+    kept = independent_columns(np.column_stack([np.ones(len(complete)), complete[names]]))
+    return list(table.columns.difference(names[kept[1:] - 1], sort=False))
+
+
+def _all_types(result: Result) -> pd.DataFrame:
+    table = result.proportions.copy()
+    if stored.libraries(result) and (redundant := _redundant(table)):
+        log.info(
+            "The estimates of %s are constant or follow from the others, so the covariates have their "
+            "unconstrained estimates.",
+            listed(redundant),
+        )
+        table[redundant] = _unconstrained(result)[redundant]
     return table
 
 
-def covariates(
-    adata: AnnData, *, transform: Transform = "drop-one", drop: str | None = None, key: str = KEY
-) -> pd.DataFrame:
-    """Samples x covariates, finite and of full rank beside an intercept, from the results of `ml.run`.
+def _log_ratios(result: Result, transform: Transform, last: str) -> pd.DataFrame:
+    positive = np.maximum(result.proportions, stored.stand_ins(result))
+    names = list(positive.columns.drop(last))
+    ordered = positive[[*names, last]].to_numpy()
+    values = compositions.ilr(ordered) if transform == "ilr" else compositions.clr(ordered)[:, :-1]
+    return pd.DataFrame(values, positive.index, [f"{transform}_{name}" for name in names])
 
-    Types that are never detected are left out; `attrs["left_out"]` names them. Any other estimate counts as
-    no less than half its LoB. The K fractions are then scaled to sum to 1 and give K - 1 columns. A sample
-    without estimates has a row of NaN.
+
+def covariates(
+    adata: AnnData, *, transform: Transform = "none", drop: str | None = None, key: str = KEY
+) -> pd.DataFrame:
+    """The composition as covariates: every cell type, with full rank beside an intercept.
+
+    By default they are the estimates, with no floor. Where those would make a design singular, because a type
+    is 0 in every sample or because they sum to 1, that type has its unconstrained estimate.
 
     Parameters
     ----------
+    adata
+        Samples with the results of `ml.tl.deconvolve` or `ml.run`.
     transform
-        "drop-one" keeps the fractions, in which betas are linear. "clr" is ln w less its mean over the types.
-        "ilr" is sqrt(m / (m + 1)) ln(w / the geometric mean of the m later types, ending with `drop`).
+        "none" keeps the fractions, in which betas are linear. "unconstrained" gives plain least-squares
+        fractions, which may be negative. The others give K - 1 columns. "drop-one" omits one type. "clr" is
+        ln w less its mean over the types. "ilr" is sqrt(m / (m + 1)) ln(w / the geometric mean of the m later
+        types, ending with `drop`). In logarithms, a value near 0 has the stand-in of `ml.tl.ratios`.
     drop
-        The type that gets no column; by default the most abundant. `attrs["dropped"]` names it.
+        The type that gets no column. For K - 1 columns it is by default the most abundant.
+    key
+        The name of the results in `obsm`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Samples x covariates. A sample without estimates has a row of NaN. `attrs["dropped"]` names the type
+        without a column, and `attrs["left_out"]` any further column that the others determine.
+
+    Examples
+    --------
+    >>> import methylod as ml
+    >>> adata = ml.tl.deconvolve(ml.datasets.example(), "blood-epic", copy=True)
+    >>> ml.tl.covariates(adata).shape
+    (24, 6)
     """
-    fractions = Result(adata, key).proportions.to_numpy()
-    table = as_covariates(adata, key, fractions, adata.obs_names.rename("sample"), transform, drop)
-    complete = table.dropna()
-    if np.linalg.matrix_rank(complete - complete.mean(), tol=1e-10) < table.shape[1]:
+    check_choice("transform", transform, Transform)
+    result = Result(adata, key)
+    estimates = result.proportions
+    if drop is not None and drop not in estimates:
+        raise unknown("cell type", drop, estimates.columns)
+    keeps_all = drop is None and transform in ("none", "unconstrained")
+    if (n := len(estimates.dropna())) <= (width := estimates.shape[1] - (not keeps_all)):
         raise InputError(
-            f"{len(complete)} samples are too few, or too alike, for {table.shape[1]} independent "
-            "covariates. Add samples, or merge cell types in the reference."
+            f"{n} samples are too few for {width} independent covariates. Add samples, or merge cell types "
+            "in the reference."
         )
+    last = None if keeps_all else drop or estimates.mean().idxmax()
+    if transform in ("clr", "ilr"):
+        table = _log_ratios(result, transform, str(last))
+    else:
+        table = _unconstrained(result) if transform == "unconstrained" else _all_types(result)
+        table = table.drop(columns=[] if keeps_all else last)
+    if left_out := _redundant(table):
+        log.warning("Left out of the covariates, since the others determine them: %s.", listed(left_out))
+    table = table.drop(columns=left_out).rename_axis(index="sample")
+    table.attrs = {"dropped": last, "left_out": left_out}
     return table

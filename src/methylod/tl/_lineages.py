@@ -28,8 +28,19 @@ def lineages(
 
     Parameters
     ----------
+    adata
+        Samples with the results of `ml.run`.
     custom
         Further sums of cell types or lineages: `{"Innate": "Myeloid+NK"}`.
+    key
+        The name of the results in `obsm`.
+    copy
+        Return a copy with the sums, and leave `adata` as it is.
+
+    Returns
+    -------
+    AnnData or None
+        The copy, if one was asked for.
     """
     result = Result(adata, key)
     joint, cell_types = (

@@ -7,6 +7,7 @@ from anndata import AnnData
 from methylod.core.stats.ratios import JointError
 from methylod.datamodel.lineages import ratio_members, written
 from methylod.datamodel.results import Ratios, Result, side_by_side
+from methylod.fitting import stored
 from methylod.options import KEY
 from methylod.tl._deconvolve import target_of
 
@@ -16,22 +17,32 @@ def ratios(
 ) -> AnnData | None:
     """Ratios of the estimates of `ml.run`, with Fieller's intervals. Read them with `ml.get.ratios`.
 
-    The standard ratios are those of NLR, LMR, CD4_CD8 and naive to memory that the reference allows. If the
-    numerator or the denominator is not above its LoB, the ratio is `censored` and that side counts as
-    max(estimate, LoB / 2). Every sample with estimates has finite ratios and bounds.
+    The standard ratios are those of NLR, LMR, CD4_CD8 and naive to memory that the reference allows. A ratio
+    is `censored` if a side is not above its LoB. A side at or near 0 counts as a stand-in of at most 0.5%,
+    which depends on the library alone; if both sides are, the ratio is NaN. `upper` is infinite where the
+    denominator's interval reaches 0. To compare groups, `ml.tl.compare` needs no stand-ins.
 
     Parameters
     ----------
+    adata
+        Samples with the results of `ml.run`.
     custom
         Further ratios of cell types or lineages: `{"B_T": "B/T", "MLR": "Mono/B+T+NK"}`. Sums bind first.
+    key
+        The name of the results in `obsm`.
+    copy
+        Return a copy with the ratios, and leave `adata` as it is.
+
+    Returns
+    -------
+    AnnData or None
+        The copy, if one was asked for.
     """
     result = Result(adata, key)
-    joint, cell_types = (
-        JointError(result.proportions.to_numpy(), result.uncertainty),
-        list(result.proportions),
-    )
+    cell_types, least = list(result.proportions), stored.stand_ins(result)
+    joint = JointError(result.proportions.to_numpy(), result.uncertainty)
     chosen, target = ratio_members(cell_types, custom), target_of(adata, copy)
-    found = {name: joint.ratio(*sides) for name, sides in chosen.items()}
+    found = {name: joint.ratio(above, below, least) for name, (above, below) in chosen.items()}
     about = {"names": list(chosen), "definitions": [written(sides, cell_types) for sides in chosen.values()]}
     Result(target, key).store(side_by_side(Ratios, found, adata.obs_names), ratios=about)
     return target if copy else None

@@ -1,4 +1,4 @@
-"""Log-ratio coordinates of positive fractions, and draws from their error. Types are on the last axis."""
+"""Log-ratio coordinates of positive fractions. Types are on the last axis."""
 
 import numpy as np
 
@@ -21,16 +21,3 @@ def ilr(fractions: Floats) -> Floats:
     later = np.arange(logs.shape[-1] - 1, 0, -1)
     later_mean = np.cumsum(logs[..., :0:-1], axis=-1)[..., ::-1] / later
     return np.sqrt(later / (later + 1)) * (logs[..., :-1] - later_mean)
-
-
-def perturbed(fractions: Floats, covariance: Floats, normals: Floats, constraint: str) -> Floats:
-    """Fractions plus errors of that covariance, made from `normals` (draws x samples x types).
-
-    Negative values become 0, and each draw is then rescaled to obey the constraint on its sum.
-    """
-    values, vectors = np.linalg.eigh(np.nan_to_num(covariance))
-    factor = vectors * np.sqrt(values.clip(min=0))[:, None, :]
-    drawn = (fractions + np.einsum("iab,dib->dia", factor, normals)).clip(min=0)
-    if constraint == "none":
-        return drawn
-    return drawn / drawn.sum(axis=-1, keepdims=True).clip(min=1e-300 if constraint == "one" else 1)

@@ -1,4 +1,4 @@
-"""Sums and ratios of fractions that may lie below their limit of blank. Arrays have one row per sample."""
+"""Sums and ratios of fractions that may be 0. Arrays have one row per sample."""
 
 from functools import reduce
 from typing import NamedTuple
@@ -8,10 +8,9 @@ import numpy as np
 from methylod.core.estimators.hierarchy import Uncertainty
 from methylod.core.jit import Floats
 
-# A simulated LoB can be exactly 0, which would leave a zero in place.
-LEAST_LIMIT = 1e-6
-# Where a denominator's interval reaches 0 the ratio has no upper bound, so it stops at this denominator.
-RAREST = 1e-3
+# The precision of a good array. It gives limits of blank of the size that Bell-Glenn et al. 2023 report.
+_GOOD_PRECISION = 1000.0
+_LARGEST_STAND_IN = 0.005
 
 
 class Sum(NamedTuple):
@@ -29,9 +28,14 @@ class Ratio(NamedTuple):
     censored: np.ndarray
 
 
-def replaced(estimate: Floats, lob: Floats) -> Floats:
-    """The one rule for values that are not detected: they count as no less than half their LoB."""
-    return np.maximum(estimate, np.maximum(lob, LEAST_LIMIT) / 2)
+def stand_ins(means: Floats) -> Floats:
+    """What each type's zeros count as in a logarithm: half its limit of blank under array noise alone.
+
+    They depend on the library only. A sample's own limit would turn its quality into a difference.
+    """
+    typical = means.mean(axis=1).clip(0.02, 0.98)
+    variances = np.linalg.pinv(means) ** 2 @ (typical * (1 - typical)) / (1 + _GOOD_PRECISION)
+    return (1.645 * np.sqrt(variances) / 2).clip(max=_LARGEST_STAND_IN)
 
 
 class JointError:
@@ -71,8 +75,12 @@ class JointError:
         upper = np.minimum(estimate + half_width, np.minimum(highest, np.maximum(estimate, 1)))
         return Sum(estimate, np.maximum(estimate - half_width, lowest), upper, lob, estimate > lob)
 
-    def ratio(self, above: list[int], below: list[int]) -> Ratio:
-        """Fieller's interval: the r >= 0 for which the interval of numerator - r denominator holds 0."""
+    def ratio(self, above: list[int], below: list[int], least: Floats) -> Ratio:
+        """Fieller's interval: the r >= 0 for which the interval of numerator - r denominator holds 0.
+
+        A side counts as no less than the smallest of its types' stand-ins, `least`. If both are less, the
+        ratio is NaN.
+        """
         top, bottom = self.sum(above), self.sum(below)
         a = bottom.estimate**2 - self._product(self.half_width, below, below)
         b = top.estimate * bottom.estimate - self._product(self.half_width, above, below)
@@ -81,8 +89,9 @@ class JointError:
         lower = np.divide(c, root, out=np.zeros_like(c), where=(c > 0) & (root > 0))
         upper = np.divide(root, a, out=np.full_like(a, np.inf), where=a > 0)
 
-        denominator = replaced(bottom.estimate, bottom.lob)
-        estimate = replaced(top.estimate, top.lob) / denominator
-        upper = np.minimum(upper, top.upper / np.minimum(RAREST, denominator / 2))
-        censored = ~(top.detected & bottom.detected) & ~np.isnan(estimate)
+        least_top, least_bottom = least[above].min(), least[below].min()
+        estimate = np.maximum(top.estimate, least_top) / np.maximum(bottom.estimate, least_bottom)
+        no_top, no_bottom = top.estimate < least_top, bottom.estimate < least_bottom
+        censored = ~(top.detected & bottom.detected) & ~np.isnan(estimate) | no_top | no_bottom
+        estimate[no_top & no_bottom] = np.nan
         return Ratio(estimate, np.minimum(lower, estimate), np.maximum(upper, estimate), censored)

@@ -1,0 +1,76 @@
+"""How much of the spread of a cohort's estimates is array noise."""
+
+import logging
+from typing import get_args
+
+import numpy as np
+import pandas as pd
+
+from methylod import parallel
+from methylod.core.errors.repeatability import MOST_SAMPLES, CohortNoise, fewest_samples
+from methylod.core.estimators.hierarchy import nested_fractions
+from methylod.core.estimators.registry import estimator
+from methylod.datamodel.results import OK, Result
+from methylod.fitting import stored
+from methylod.options import SEED, Method
+
+log = logging.getLogger("methylod")
+
+COLUMNS = ["cell_type", "noise_sd", "cohort_sd", "reliability"]
+_MOST_PAIRS = 1200  # They give a standard deviation to 2%.
+_PAIRS_A_BLOCK = 100
+
+
+def _spread_out(names: pd.Index, rows: np.ndarray) -> np.ndarray:
+    """At most `MOST_SAMPLES` of the rows, chosen and ordered by name, so that their order does not matter."""
+    return rows[np.argsort(pd.util.hash_array(names.to_numpy()[rows], categorize=False))[:MOST_SAMPLES]]
+
+
+def _noise_sd(result: Result, levels: list[stored.Level], rows: np.ndarray) -> pd.Series:
+    """From pairs of simulated arrays of the same samples, put through the run's own estimator."""
+    parameters = result.record["parameters"]
+    # A user's function is not saved with a result, so the projection stands for it.
+    method = next((name for name in get_args(Method) if name == parameters["method"]), "cp")
+    estimate, noises = estimator(method, parameters["constraint"]), []
+    for level in levels:
+        # At a refinement's CpGs, a change among the coarse types looks like offset and contrast.
+        coarse = noises[0].composition if noises else None
+        noises.append(CohortNoise(level.means, level.samples.betas(rows), coarse))
+
+    def replicate(chosen: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        fractions, *finer = (estimate(noise.means, noise.replicates(chosen, rng)) for noise in noises)
+        for level, fine in zip(levels[1:], finer, strict=True):
+            fractions = nested_fractions(fractions, fine, level.parent)
+        return fractions
+
+    def differences(block: slice) -> np.ndarray:
+        chosen, rng = (
+            np.arange(block.start, block.stop) % len(rows),
+            np.random.default_rng([SEED, block.start]),
+        )
+        return replicate(chosen, rng) - replicate(chosen, rng)
+
+    blocks = parallel.blocks(min(_MOST_PAIRS, estimate.usual_mixtures), _PAIRS_A_BLOCK)
+    found = pd.DataFrame(np.vstack(parallel.each(differences, blocks)), columns=levels[-1].cell_types)
+    return np.sqrt((found**2).mean() / 2)
+
+
+def repeatability(result: Result) -> pd.DataFrame:
+    """The table of `ml.get.repeatability`."""
+    levels = stored.levels(result)
+    proportions, rows = result.proportions, np.flatnonzero(result.qc["status"].to_numpy() == OK)
+    if len(rows) < (needed := fewest_samples(proportions.shape[1])):
+        table = pd.DataFrame(columns=COLUMNS).astype(dict.fromkeys(COLUMNS[1:], float))
+        table.attrs["note"] = (
+            f"Repeatability needs {needed} samples with the status ok to tell noise from the reference's "
+            f"bias, and there are {len(rows)}."
+        )
+        log.warning(table.attrs["note"])
+        return table
+    with parallel.using(None):
+        noise = _noise_sd(result, levels, _spread_out(proportions.index, rows))[
+            proportions.columns
+        ].to_numpy()
+    cohort = proportions.to_numpy()[rows].std(axis=0, ddof=1)
+    reliability = 1 - np.divide(noise, cohort, out=np.ones_like(noise), where=cohort > noise) ** 2
+    return pd.DataFrame(dict(zip(COLUMNS, [proportions.columns, noise, cohort, reliability], strict=True)))

@@ -1,0 +1,176 @@
+"""Whether a person's composition has changed between two samples."""
+
+import logging
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from methylod import parallel
+from methylod.core.errors import change as core
+from methylod.datamodel import study, times, variables
+from methylod.datamodel.lineages import lineage_members
+from methylod.datamodel.results import Result
+from methylod.errors import InputError, listed
+from methylod.fitting import stored
+from methylod.options import ALPHA, KEY, check_alpha
+
+log = logging.getLogger("methylod")
+
+_VALUES_A_BLOCK = 150_000
+# At a refinement's CpGs, a change in the parent's size is itself a large offset and contrast.
+_REFINED_DISTORTION_SD = 0.5
+
+
+def _consecutive(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of each pair's first and second samples. The columns are the subject and the time."""
+    (subject, subjects), (time, moments) = table.items()
+    (who, people), when = pd.factorize(subjects), times.positions(moments, guess=False)[0].to_numpy()
+    if len({str(name).strip().casefold() for name in people.tolist()}) < len(people):
+        variables.groups(subjects)  # It refuses, and names the spellings.
+    order = np.lexsort([when, who])
+    same = who[order[1:]] == who[order[:-1]]
+    if not same.any():
+        raise InputError(f"No value of '{subject}' has two samples. Name the column that identifies people.")
+    if (tied := same & (when[order[1:]] == when[order[:-1]])).any():
+        order = np.lexsort([table.index.to_numpy(dtype=str), when, who])
+        names = listed(subjects.iloc[order[1:][tied]].unique())
+        log.warning(
+            "Samples with the same %s are compared in the order of their names, for: %s.", time, names
+        )
+    if len(alone := subjects[np.bincount(who)[who] == 1]):
+        log.info("%d subjects have one sample, and so no change: %s.", len(alone), listed(alone))
+    return order[:-1][same], order[1:][same]
+
+
+def _sums(result: Result, cell_types: list[str]) -> dict[str, list[int]]:
+    """Each type, and each lineage that has several. One that shares a type's name ends in _total."""
+    lineages = lineage_members(cell_types, result.definitions("lineages") if result.has_intervals else None)
+    pooled = {name: members for name, members in lineages.items() if len(members) > 1}
+    named = {f"{name}_total" if name in cell_types else name: members for name, members in pooled.items()}
+    return {name: [k] for k, name in enumerate(cell_types)} | named
+
+
+def _shares(levels: list[stored.Level], fractions: np.ndarray) -> list[np.ndarray]:
+    """For each refinement, how it splits its parent, found by undoing the refinements from the last."""
+    found = []
+    for level in reversed(levels[1:]):
+        others, children = np.split(fractions, [-len(level.own)], axis=1)
+        found.append((children + 1e-9) / (children + 1e-9).sum(axis=1, keepdims=True))
+        fractions = np.insert(others, level.parent, children.sum(axis=1), axis=1)
+    return found[::-1]
+
+
+def _at_level(level: stored.Level, first: np.ndarray, second: np.ndarray, spread: float) -> core.Change:
+    return core.between(level.means, level.samples.betas(first), level.samples.betas(second), None, spread)
+
+
+def _overlaps(levels: list[stored.Level]) -> list[float]:
+    """For each refinement, the share of CpGs that it has in common with the libraries before it."""
+    found, earlier = [], levels[0].samples.reference.probes
+    for level in levels[1:]:
+        own = level.samples.reference.probes
+        found.append(own.isin(earlier).sum() / min(len(own), len(earlier)))
+        earlier = earlier.union(own)
+    return found
+
+
+def _fit(
+    result: Result, levels: list[stored.Level], pairs: np.ndarray, sums: list[list[int]], alpha: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs x sums: the changes, and the half-widths of their intervals."""
+    fractions, overlaps = result.proportions[levels[-1].cell_types].to_numpy(), _overlaps(levels)
+
+    def of_block(block: slice) -> core.Change:
+        first, second = pairs[:, block]
+        found = _at_level(levels[0], first, second, core.DISTORTION_SD)
+        splits = _shares(levels, (fractions[first] + fractions[second]) / 2)
+        for level, shares, overlap in zip(levels[1:], splits, overlaps, strict=True):
+            fine = _at_level(level, first, second, _REFINED_DISTORTION_SD)
+            found = core.nested(found, fine, level.own, shares, level.parent, overlap)
+        return found
+
+    blocks = parallel.blocks(pairs.shape[1], max(16, _VALUES_A_BLOCK // len(levels[0].means)))
+    parts = zip(*parallel.each(of_block, blocks, "Comparing samples"), strict=True)
+    return core.of_sums(core.Change._make(map(np.concatenate, parts)), sums, alpha)
+
+
+def change(
+    adata: AnnData,
+    *,
+    subject: str,
+    time: str,
+    alpha: float = ALPHA,
+    keep_flagged: bool = False,
+    key: str = KEY,
+    threads: int | None = None,
+) -> pd.DataFrame:
+    """Test whether each cell type and lineage has changed between a subject's consecutive samples.
+
+    The difference of the two samples' betas is regressed on the library, with changes that sum to 0 and terms
+    for the arrays' offset, contrast and dye bias. The reference's bias and the donor's own profile cancel, so
+    the interval is much narrower than those of the two estimates. `change` is close to the difference of the
+    estimates, but not equal to it, and does not depend on the estimator.
+
+    The interval covers array noise, not day-to-day biology: a change that is called is real, but may be
+    ordinary. With no true change, a share alpha of the rows is called.
+
+    Parameters
+    ----------
+    adata
+        Samples with their betas, and the results of `ml.run` or `ml.tl.deconvolve`.
+    subject
+        The column of `obs` that identifies a person.
+    time
+        The column with numbers, ISO dates, labels such as "baseline" and "week 4", or ordered categories.
+        Samples of one subject and time are taken in the order of their names.
+    alpha
+        1 minus the intervals' level.
+    keep_flagged
+        Use samples that fit poorly too. By default they are named and passed over.
+    key
+        The name of the results in `obsm`.
+    threads
+        The most threads to use; by default one a core.
+
+    Returns
+    -------
+    pandas.DataFrame
+        `subject, first, second, cell_type, change, lower, upper, changed`. `first` and `second` are sample
+        names, `change` is the second's fraction less the first's, and `changed` says that the interval
+        excludes 0. A pair with too few CpGs in common has NaN.
+
+    Examples
+    --------
+    >>> import methylod as ml
+    >>> adata = ml.run(ml.datasets.example()[:2].copy(), "blood-epic", copy=True)
+    >>> adata.obs["person"], adata.obs["day"] = "A", [0, 28]
+    >>> table = ml.tl.change(adata, subject="person", time="day")
+    >>> table.loc[0, ["subject", "first", "second"]].tolist()
+    ['A', 'sim01', 'sim02']
+    """
+    check_alpha(alpha)
+    if str(subject).casefold() == str(time).casefold():
+        raise InputError(f"'{subject}' is both the subject and the time. Name one column for each.")
+    result = Result(adata, key)
+    levels = stored.levels(result)
+    table = pd.DataFrame({name: variables.column(adata.obs, name) for name in (subject, time)})
+    rows = np.flatnonzero(study.select(adata, table, key, keep_flagged, 2)[0])
+    pairs, sums = rows[np.array(_consecutive(table.iloc[rows]))], _sums(result, levels[-1].cell_types)
+    with parallel.using(threads):
+        estimate, margin = _fit(result, levels, pairs, list(sums.values()), alpha)
+    if len(lost := adata.obs_names[pairs[1, np.isnan(margin).any(axis=1)]]):
+        log.warning("Too few CpGs are shared with the sample before to find a change in: %s.", listed(lost))
+
+    first, second = pairs.repeat(len(sums), axis=1)
+    columns = {
+        "subject": table[subject].to_numpy()[first],
+        "first": adata.obs_names.take(first),
+        "second": adata.obs_names.take(second),
+        "cell_type": pd.Index(list(sums)).take(np.tile(np.arange(len(sums)), pairs.shape[1])),
+        "change": estimate.ravel(),
+        "lower": (estimate - margin).ravel(),
+        "upper": (estimate + margin).ravel(),
+        "changed": (np.abs(estimate) > margin).ravel(),
+    }
+    return pd.DataFrame(columns, copy=False)
