@@ -18,6 +18,7 @@ from methylod.parallel import blocks, each
 
 Result = TypeVar("Result")
 
+DEPTH = "depth"  # The layer of sequenced samples' read counts.
 _VALUES_A_BLOCK = 150_000  # About what a core's cache holds.
 
 
@@ -70,6 +71,7 @@ class Samples:
         self._columns = columns.astype(np.int64)
         self.found = self._columns >= 0
         check_usable(reference, self.found)
+        self._depth = extract(adata, reference.probes, DEPTH) if DEPTH in adata.layers else None
 
     def betas(self, rows: np.ndarray | None = None) -> np.ndarray:
         """The numbered samples, or all, in the form that `core` takes."""
@@ -78,6 +80,14 @@ class Samples:
         if gather(self._matrix, rows, self._columns, LOWEST, HIGHEST, out):
             check_betas(out, list(self.names[rows]))
         return out
+
+    def depth(self, rows: np.ndarray | None = None) -> np.ndarray | None:
+        """Like `betas`: the reads behind each, at least 1, and NaN where not known. None for arrays."""
+        if self._depth is None:
+            return None
+        matrix, columns = self._depth
+        rows = np.arange(len(self.names)) if rows is None else rows
+        return np.maximum(matrix[np.ix_(rows, columns)], 1, dtype=np.float64)
 
     def in_blocks(
         self, work: Callable[[np.ndarray, np.ndarray], Result], label: str, rows: np.ndarray | None = None
