@@ -11,6 +11,7 @@ from anndata import AnnData
 
 from methylod.datamodel import h5ad
 from methylod.datamodel.cell_types import pooled_names, usual_abundance
+from methylod.datamodel.controls import ControlSet
 from methylod.datamodel.matrix_columns import floats
 from methylod.datamodel.probes import canonical
 from methylod.datamodel.scale import check_betas
@@ -133,11 +134,24 @@ class Reference:
         return np.array(self.means, dtype=np.float64, order="C")
 
     @cached_property
+    def controls(self) -> ControlSet | None:
+        """Those that it is calibrated on, if any. See `ml.references.calibrate`."""
+        return ControlSet.held_by(self.adata)
+
+    def refuse_if_calibrated(self, change: str) -> None:
+        if self.controls is not None:
+            raise InputError(
+                f"This copy of {self.name} is calibrated on controls, which do not hold once you {change}. "
+                "Do that to the reference that it was made from, and calibrate the result."
+            )
+
+    @cached_property
     def checksum(self) -> str:
-        """SHA-256 of the probes, labels and betas."""
+        """SHA-256 of the probes, labels and betas, and of any controls."""
         names = "\n".join([*self.probes, *self.adata.obs["cell_type"]]).encode()
+        betas = np.nan_to_num(self.arrays, nan=-9.0).astype("<f8").tobytes()
         return hashlib.sha256(
-            names + np.nan_to_num(self.arrays, nan=-9.0).astype("<f8").tobytes()
+            names + betas + (self.controls.fingerprint if self.controls else b"")
         ).hexdigest()
 
     def positions(self, cell_types: Iterable[str]) -> list[int]:
@@ -157,6 +171,7 @@ class Reference:
             return self
         smaller = self.adata[:, kept].copy()
         smaller.uns.pop("optimization", None)  # Its held-out error is no longer true.
+        smaller.uns.pop("calibration", None)  # Nor is this one's; the controls stay, and are judged anew.
         return Reference(smaller)
 
     def merge(self, groups: Mapping[str, Sequence[str]]) -> "Reference":
@@ -165,6 +180,7 @@ class Reference:
         Purified arrays are relabelled. Means alone are averaged, weighted by their usual abundance in blood.
         So are the slopes of fitted precisions.
         """
+        self.refuse_if_calibrated("merge its cell types")
         renamed = pooled_names(self.cell_types, groups)
         order = list(dict.fromkeys(renamed.values()))
         shares = np.array(usual_abundance(self.cell_types) or [1.0] * len(renamed)) + 1e-9
@@ -187,4 +203,6 @@ class Reference:
 
     def __repr__(self) -> str:
         source = f"{self.adata.n_obs} purified arrays" if self.has_arrays else "means only"
+        if self.controls is not None:
+            source += f", calibrated on {len(self.controls.truth):,} controls"
         return f"Reference {self.name}: {len(self.probes):,} CpGs, {source}; {', '.join(self.cell_types)}"

@@ -6,6 +6,7 @@ Under the key "proportions", a result is:
   frames of samples x cell types
 - `obsm["proportions_covariance"]`: the joint error, samples x types x types, and
   `obsm["proportions_unlabelled"]`: the estimates in its order
+- `obsm["proportions_uncorrected"]`: the estimates before a calibration on controls, if there was one
 - `obsm["proportions_qc"]`: status, n_cpgs, fit_rmse, total, and whatever the reader found
 - `obsm["proportions_<table>"]` and `obsm["proportions_<table>_<column>"]`, for ratios, lineages and counts
 - `uns["proportions"]`: parameters, reference, libraries, limits, coverage, and how ratios and lineages are
@@ -90,6 +91,14 @@ class Library(TypedDict):
     layer: str
 
 
+class CalibrationRecord(TypedDict):
+    """A sentence on what was calibrated on what, the held-out accuracy, and a row for each control."""
+
+    summary: str
+    accuracy: pd.DataFrame
+    controls: pd.DataFrame
+
+
 class Record(TypedDict):
     """The facts about a whole result. A reference is its name, platform, citation, checksum and so on."""
 
@@ -99,6 +108,7 @@ class Record(TypedDict):
     refinements: dict[str, dict[str, str]]
     coverage: pd.DataFrame
     libraries: NotRequired[dict[str, Library]]
+    calibration: NotRequired[CalibrationRecord]
     limits: NotRequired[pd.DataFrame]
     ratios: NotRequired[dict[str, list[str]]]
     lineages: NotRequired[dict[str, list[str]]]
@@ -166,6 +176,15 @@ class Result:
     @property
     def proportions(self) -> pd.DataFrame:
         return self._read("estimate", step="ml.tl.deconvolve or ml.run")[0]
+
+    @property
+    def is_calibrated(self) -> bool:
+        return self._slot("uncorrected") in self.adata.obsm
+
+    @property
+    def uncorrected(self) -> pd.DataFrame:
+        """The estimator's own fractions, before any calibration on controls."""
+        return self._read("uncorrected")[0] if self.is_calibrated else self.proportions
 
     @property
     def qc(self) -> pd.DataFrame:
@@ -243,6 +262,7 @@ class Result:
             stale = [
                 "covariance",
                 "unlabelled",
+                "uncorrected",
                 *_parts(Estimates),
                 *_parts(Lineages),
                 *_parts(Ratios),
@@ -252,6 +272,16 @@ class Result:
         self.adata.obsm = {slot: value for slot, value in self.adata.obsm.items() if slot not in gone}
         self.adata.uns[self.key] = {}
         self._write({"estimate": proportions, "qc": qc}, record)
+
+    def store_calibration(self, uncorrected: np.ndarray, of_stages: list[CalibrationRecord]) -> None:
+        tables = {
+            name: pd.concat([each[name] for each in of_stages], ignore_index=True).rename(index=str)
+            for name in ("accuracy", "controls")
+        }
+        record = {"summary": " ".join(each["summary"] for each in of_stages), **tables}
+        self._write(
+            {"uncorrected": pd.DataFrame(uncorrected, *self.proportions.axes)}, {"calibration": record}
+        )
 
     def store_uncertainty(self, error: Uncertainty, limits: pd.DataFrame) -> None:
         estimates = self.proportions

@@ -59,18 +59,23 @@ class ErrorModel(ABC):
     def describe(parameters: Parameters) -> str:
         """Where the limits and intervals came from, for a methods paragraph."""
 
+    def check(self, fit: Fit) -> None:
+        """Refuse settings that have no effect on this fit."""
+        return
+
     def of_fit(self, fit: Fit) -> tuple[Uncertainty, pd.DataFrame]:
         """`uncertainty` through all stages of a fit."""
-        (error, table), fractions = self.uncertainty(fit.main), fit.main.fractions
+        self.check(fit)
+        (error, table), fractions = self.uncertainty(fit.main), fit.main.final
         names = fit.main.reference.cell_types
         for parent, stage in fit.refinements:
             fine_error, fine_table = self.uncertainty(stage)
-            error = nested_uncertainty(fractions, error, stage.fractions, fine_error, parent)
+            error = nested_uncertainty(fractions, error, stage.final, fine_error, parent)
             # The fine limits are shares of the parent, so they are scaled by its median fraction.
             scaled = fine_table.select_dtypes("number") * pd.Series(fractions[:, parent]).median()
             table = pd.concat([table[table["cell_type"] != names[parent]], fine_table.assign(**scaled)])
             names = names[:parent] + names[parent + 1 :] + stage.reference.cell_types
-            fractions = nested_fractions(fractions, stage.fractions, parent)
+            fractions = nested_fractions(fractions, stage.final, parent)
         for part in error:
             part[np.isnan(fractions[:, 0])] = np.nan
         return error, table.set_axis(np.arange(len(table)).astype(str))

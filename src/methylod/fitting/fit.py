@@ -1,7 +1,7 @@
 """Fitting samples to a reference, or to a hierarchy of references, and storing the fractions."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import cast
 
@@ -10,6 +10,7 @@ import pandas as pd
 from anndata import AnnData
 
 from methylod import __version__
+from methylod.core.controls.correction import Corrected
 from methylod.core.estimators.hierarchy import nested_fractions
 from methylod.core.estimators.interface import Estimator
 from methylod.core.estimators.projection import fit_score
@@ -30,10 +31,17 @@ class Stage:
     rmse: np.ndarray
     spread: np.ndarray
     n_cpgs: np.ndarray
+    corrected: Corrected | None = None  # By the reference's controls, if it has any.
+    calibration: results.CalibrationRecord | None = None
 
     @property
     def reference(self) -> Reference:
         return self.samples.reference
+
+    @property
+    def final(self) -> np.ndarray:
+        """The fractions to report. `fractions` are the estimator's own."""
+        return self.fractions if self.corrected is None else self.corrected.fractions
 
     @property
     def fitted(self) -> np.ndarray:
@@ -51,7 +59,7 @@ class Stage:
         )
 
 
-def _fit_stage(samples: Samples, estimate: Estimator, withheld: np.ndarray) -> Stage:
+def fit_stage(samples: Samples, estimate: Estimator, withheld: np.ndarray) -> Stage:
     means, fewest = samples.reference.library, fewest_cpgs(samples.reference)
 
     def fit_block(rows: np.ndarray, betas: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -76,16 +84,18 @@ class Fit:
         refine: Mapping[str, Reference],
         estimate: Estimator,
         layer: str | None,
+        correct: Callable[[Stage], Stage] = lambda stage: stage,
     ) -> None:
         main, self.estimate = Samples(adata, reference, layer), estimate
         self.findings = results.checked_findings(adata.obsm.get(results.READER_QC), adata.obs_names)
         self.withheld = results.withheld(self.findings)
-        self.main = _fit_stage(main, estimate, self.withheld)
-        self.cell_types, self.fractions = main.reference.cell_types, self.main.fractions
+        self.main = correct(fit_stage(main, estimate, self.withheld))
+        self.cell_types, self.fractions = main.reference.cell_types, self.main.final
+        self.uncorrected = self.main.fractions
         self.refinements: list[tuple[int, Stage]] = []
         self.layer, self.parents = layer, [""]
         for parent, finer in refine.items():
-            self._refine(parent, _fit_stage(Samples(adata, finer, layer), estimate, self.withheld))
+            self._refine(parent, correct(fit_stage(Samples(adata, finer, layer), estimate, self.withheld)))
 
     def _refine(self, parent: str, stage: Stage) -> None:
         if parent not in self.cell_types:
@@ -96,7 +106,8 @@ class Fit:
                 f"{stage.reference.name} repeats the cell types {listed(sorted(shared))}. Rename them."
             )
         self.cell_types = kept + stage.reference.cell_types
-        self.fractions = nested_fractions(self.fractions, stage.fractions, position)
+        self.fractions = nested_fractions(self.fractions, stage.final, position)
+        self.uncorrected = nested_fractions(self.uncorrected, stage.fractions, position)
         self.parents.append(parent)
         self.refinements.append((position, stage))
 
@@ -105,7 +116,7 @@ class Fit:
         return [self.main, *(stage for _, stage in self.refinements)]
 
     def _qc(self) -> pd.DataFrame:
-        total = self.fractions.sum(axis=1)
+        total = self.uncorrected.sum(axis=1)
         too_few = np.any([stage.n_cpgs < fewest_cpgs(stage.reference) for stage in self.stages], axis=0)
         statuses = np.array(
             [results.OK, results.POOR_FIT, results.NO_FIT, results.TOO_FEW_CPGS], dtype=object
@@ -114,6 +125,8 @@ class Fit:
         if self.withheld.any():
             status[self.withheld] = self.findings["status"].to_numpy()[self.withheld]
         own = {"status": status, "n_cpgs": self.main.n_cpgs, "fit_rmse": self.main.rmse, "total": total}
+        if likeness := [stage.corrected.likeness for stage in self.stages if stage.corrected]:
+            own["likeness"] = np.min(likeness, axis=0)
         others = {name: column.array for name, column in self.findings.items() if name not in own}
         return pd.DataFrame(own | others, index=self.main.samples.names)
 
@@ -148,6 +161,8 @@ class Fit:
             "coverage": found.set_axis(found.index.astype(str)),
         }
         result.store_estimates(pd.DataFrame(self.fractions, qc.index, self.cell_types), qc, record)
+        if calibrations := [stage.calibration for stage in self.stages if stage.calibration]:
+            result.store_calibration(self.uncorrected, calibrations)
 
 
 def _report(found: pd.DataFrame, status: pd.Series) -> None:

@@ -9,8 +9,9 @@ from matplotlib.axes import Axes
 from methylod.core.seeds import MOST_DRAWS, Rng, seed_of
 from methylod.datamodel.reference import Reference
 from methylod.errors import InputError
-from methylod.fitting.error_model import ErrorModel, Question, error_model
+from methylod.fitting.error_model import ErrorModel, Question
 from methylod.fitting.settings import Settings
+from methylod.fitting.with_controls import WithControls
 from methylod.options import ALPHA, BETA, SEED, Model, check_range
 from methylod.pl._colors import GREY, INK, colors
 from methylod.pl.common import chosen_types, labelled_axes, literal, with_legend
@@ -44,7 +45,7 @@ def limits(
     reference = load(reference)
     (position,) = reference.positions([cell_type])
     check_range("n", n, 1, MOST_DRAWS)
-    errors = error_model(
+    errors = WithControls(
         Settings(
             model=model,
             alpha=alpha,
@@ -97,7 +98,7 @@ def detection(
     reference = load(reference)
     names, colours = chosen_types(pd.Index(reference.cell_types), cell_types), colors(reference.cell_types)
     check_range("n", n, 1, MOST_DRAWS)
-    errors = error_model(
+    errors = WithControls(
         Settings(
             model=model,
             alpha=alpha,

@@ -123,6 +123,7 @@ def optimize(
         raise InputError(f"The seed cannot be negative; got {rng}.")
     seed = int(np.random.default_rng(rng).integers(2**63))
     start = load(reference) if probes is None else load(reference).subset(read_probes(probes))
+    start.refuse_if_calibrated("choose its CpGs anew")
     if len(start.probes) > MOST_CANDIDATES:
         raise InputError(
             f"{start.name} has {len(start.probes):,} CpGs, and a search takes at most {MOST_CANDIDATES:,}. "

@@ -5,11 +5,13 @@ from collections.abc import Mapping
 from anndata import AnnData
 
 from methylod import parallel
-from methylod.core.estimators.registry import MethodLike, estimator
+from methylod.core.estimators.registry import MethodLike
 from methylod.datamodel.reference import Reference
 from methylod.datamodel.results import Result
 from methylod.errors import InputError
 from methylod.fitting.fit import Fit
+from methylod.fitting.settings import Settings
+from methylod.fitting.with_controls import WithControls
 from methylod.options import KEY, Constraint
 from methylod.references._load import ReferenceLike, choose, load
 
@@ -64,9 +66,15 @@ def deconvolve(
     copy
         Return a copy with the results, and leave `adata` as it is.
     """
+    settings = Settings(method, constraint)
     with parallel.using(threads):
         fit = Fit(
-            adata, reference_for(adata, reference), loaded(refine), estimator(method, constraint), layer
+            adata,
+            reference_for(adata, reference),
+            loaded(refine),
+            settings.estimate,
+            layer,
+            WithControls(settings).correct,
         )
     target = target_of(adata, copy)
     fit.store(Result(target, key_added), {})

@@ -15,8 +15,9 @@ from methylod.datamodel.reference import Reference
 from methylod.datamodel.samples import check_usable
 from methylod.errors import InputError
 from methylod.files import PathLike
-from methylod.fitting.error_model import Question, error_model
+from methylod.fitting.error_model import Question
 from methylod.fitting.settings import Settings
+from methylod.fitting.with_controls import WithControls
 from methylod.io.probe_lists import read_probes
 from methylod.io.sheets.sample_sheets import Table
 from methylod.options import ALPHA, BETA, CONCENTRATION, SEED, Constraint, Model, check_range
@@ -86,7 +87,7 @@ def limits(
     settings = Settings(
         method, constraint, model, alpha, beta, concentration, n, precision, donor_precision, seed_of(rng)
     )
-    errors = error_model(settings)
+    errors = WithControls(settings)
     check_range("step", step, 1e-5, 0.1)
     reference = with_precision(load(reference), mixtures, truth)
     found, n_types = found_among(reference, probes), len(reference.cell_types)

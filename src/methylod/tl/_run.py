@@ -9,9 +9,9 @@ from methylod.core.estimators.registry import MethodLike
 from methylod.core.seeds import Rng, seed_of
 from methylod.datamodel.lineages import ratio_members
 from methylod.datamodel.results import Result
-from methylod.fitting.error_model import error_model
 from methylod.fitting.fit import Fit
 from methylod.fitting.settings import Settings
+from methylod.fitting.with_controls import WithControls
 from methylod.io.sheets.sample_sheets import Table
 from methylod.options import ALPHA, BETA, CONCENTRATION, KEY, SEED, Constraint, Model
 from methylod.references._load import ReferenceLike
@@ -69,10 +69,10 @@ def run(
     """
     noise = concentration, n, precision, donor_precision
     settings = Settings(method, constraint, model, alpha, beta, *noise, seed_of(rng), semiparametric)
-    errors = error_model(settings)
+    errors = WithControls(settings)
     with parallel.using(threads):
         chosen = with_precision(reference_for(adata, reference), mixtures, truth)
-        fit = Fit(adata, chosen, loaded(refine), settings.estimate, layer)
+        fit = Fit(adata, chosen, loaded(refine), settings.estimate, layer, errors.correct)
         # Bad ratios or counts are refused before any slow work, and before anything is stored.
         ratio_members(fit.cell_types, ratios)
         if wbc is not None:

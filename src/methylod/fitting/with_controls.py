@@ -1,0 +1,79 @@
+"""The chosen error model, and in its place the calibration of any reference that carries controls."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+
+from methylod.core.estimators.hierarchy import Uncertainty
+from methylod.datamodel.composition import composition_of
+from methylod.datamodel.reference import Reference
+from methylod.errors import InputError
+from methylod.fitting.calibration import Calibration
+from methylod.fitting.error_model import ErrorModel, Question, describe_errors, error_model
+from methylod.fitting.fit import Fit, Stage
+from methylod.fitting.settings import Settings
+
+
+class WithControls(ErrorModel):
+    describe = staticmethod(describe_errors)
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self._model, self._calibration = error_model(settings), cache(self._calibrate)
+
+    def _calibrate(self, reference: Reference) -> Calibration | None:
+        if reference.controls is None:
+            return None
+        if self.settings.model != "calibrated":
+            raise InputError(
+                f"This copy of {reference.name} is calibrated on controls, which the {self.settings.model} "
+                "model cannot use. Leave out --model (model= in Python), or use the reference that it was "
+                "made from."
+            )
+        return Calibration(reference, reference.controls, self.settings)
+
+    def check(self, fit: Fit) -> None:
+        self._model.check(fit)
+
+    def correct(self, stage: Stage) -> Stage:
+        calibration = self._calibration(stage.reference)
+        return stage if calibration is None else calibration.corrected(stage)
+
+    def _scaled(
+        self, table: pd.DataFrame, reference: Reference, question: Question, likeness: float
+    ) -> pd.DataFrame:
+        """The limits for samples with this likeness to the controls."""
+        if (calibration := self._calibration(reference)) is None:
+            return table
+        shares = composition_of(reference) if question.composition is None else question.composition
+        shares = np.where(np.isin(np.arange(len(shares)), question.blank or []), 0, shares + 1e-9)
+        table, limits = table.reset_index(drop=True), ["lob", "lod", "loq"]
+        for row, k in enumerate(question.blank or range(len(shares))):
+            lob, own_likeness = calibration.of_blanks(k, shares, question.found)
+            values = table.loc[row, limits].to_numpy(float)
+            factor = 1 + likeness * own_likeness * (lob / values[0] - 1)
+            table.loc[row, limits] = np.where(values < 1, factor * values, 1).clip(max=1)
+        return table
+
+    def uncertainty(self, stage: Stage) -> tuple[Uncertainty, pd.DataFrame]:
+        error, table = self._model.uncertainty(stage)
+        if stage.corrected is None or not len(stage.fitted):
+            return error, table
+        likeness = float(np.median(stage.corrected.likeness[stage.fitted]))
+        return stage.corrected.error, self._scaled(
+            table, stage.reference, Question(stage.samples.found), likeness
+        )
+
+    def limits(self, reference: Reference, question: Question) -> pd.DataFrame:
+        self._calibration(reference)  # It refuses before any slow work.
+        return self._scaled(self._model.limits(reference, question), reference, question, 1.0)
+
+    def estimates_at(self, reference: Reference, cell_type: int, levels: np.ndarray, n: int) -> np.ndarray:
+        estimates = self._model.estimates_at(reference, cell_type, levels, n)
+        if reference.controls is None:
+            return estimates
+        own, default = (
+            each.limits(reference, Question())["lob"].iloc[cell_type] for each in (self, self._model)
+        )
+        return (levels[:, None] + own / default * (estimates - levels[:, None])).clip(min=0)
