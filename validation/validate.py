@@ -133,7 +133,7 @@ def whole_blood() -> Iterator[list[str]]:
     for name, betas, reference, stated in sets:
         for model in ("calibrated", "published"):
             adata = AnnData(table(betas).T)
-            ml.run(adata, reference, model=model, donor_precision=stated)
+            ml.run(adata, reference, model=model, donor_precision=stated if model == "published" else None)
             rows, detected = ml.get.estimates(adata), adata.obsm["proportions_detected"].sum()
             counts = ", ".join(f"{cell_type} {count}" for cell_type, count in detected.items())
             yield [name, model, adata.n_obs, f"{100 * (rows.upper - rows.lower).mean():.1f}", counts]

@@ -86,7 +86,7 @@ def test_statuses(example):
 @pytest.mark.parametrize("model", ["calibrated", "published"])
 def test_no_sample_has_enough_data(example, model):
     example.X[:] = np.nan
-    ml.run(example, "blood-epic", model=model, donor_precision=150, n=50)
+    ml.run(example, "blood-epic", model=model, precision=5000, donor_precision=150, n=50)
     assert set(ml.get.qc(example)["status"]) == {"too_few_cpgs"}
 
 

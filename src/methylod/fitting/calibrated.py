@@ -13,10 +13,13 @@ from methylod.core.estimators.hierarchy import Uncertainty
 from methylod.datamodel.composition import composition_of
 from methylod.datamodel.reference import Reference
 from methylod.datamodel.results import Parameters
+from methylod.errors import InputError, listed
 from methylod.files import shipped
 from methylod.fitting import published
 from methylod.fitting.error_model import ErrorModel, Question
-from methylod.fitting.fit import Stage
+from methylod.fitting.fit import Fit, Stage
+from methylod.fitting.settings import Settings
+from methylod.options import CONCENTRATION
 
 _QUANTILES = 4_000
 
@@ -33,7 +36,35 @@ def library_errors(reference: Reference) -> LibraryErrors:
     return model
 
 
+def _refuse_unused(settings: Settings, references: list[Reference], question: Question) -> None:
+    """The published model's options count only where its limits can be added to the table."""
+    if settings.semiparametric:
+        raise InputError(
+            "--semiparametric has no effect under the calibrated model, which has no bootstrap. Leave it "
+            "out, or pass --model published (model='published' in Python)."
+        )
+    stated = {
+        "--precision": settings.precision is not None,
+        "--donor-precision": settings.donor_precision is not None,
+        "--concentration": settings.concentration != CONCENTRATION,
+        "--n": settings.n is not None,
+        "--exact": question.exact,
+        "--step": question.step is not None,
+    }
+    if any(stated.values()) and not any(published.can_simulate(each, settings) for each in references):
+        needed = "--precision" if references[0].has_arrays else "both --precision and --donor-precision"
+        raise InputError(
+            f"{listed(name for name in stated if stated[name])} would have no effect under the calibrated "
+            "model, which simulates nothing. Leave that out, or pass --model published (model='published' "
+            f"in Python). To list the published limits beside the calibrated ones, state {needed}."
+        )
+
+
 class Calibrated(ErrorModel):
+    def of_fit(self, fit: Fit) -> tuple[Uncertainty, pd.DataFrame]:
+        _refuse_unused(self.settings, [stage.reference for stage in fit.stages], Question())
+        return super().of_fit(fit)
+
     def uncertainty(self, stage: Stage) -> tuple[Uncertainty, pd.DataFrame]:
         reference, settings = stage.reference, self.settings
         errors, out = library_errors(reference), Uncertainty.unknown(*stage.fractions.shape)
@@ -69,6 +100,7 @@ class Calibrated(ErrorModel):
         )
 
     def limits(self, reference: Reference, question: Question) -> pd.DataFrame:
+        _refuse_unused(self.settings, [reference], question)
         return self._limits(library_errors(reference), reference, question)
 
     def estimates_at(self, reference: Reference, cell_type: int, levels: np.ndarray, n: int) -> np.ndarray:

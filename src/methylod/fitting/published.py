@@ -1,6 +1,5 @@
 """The error model of Bell-Glenn et al. 2023: simulated limits, and a bootstrap over donors."""
 
-import logging
 from dataclasses import replace
 from math import ceil
 
@@ -19,8 +18,6 @@ from methylod.errors import InputError
 from methylod.fitting.error_model import ErrorModel, Question
 from methylod.fitting.fit import Stage
 from methylod.fitting.settings import Settings
-
-log = logging.getLogger("methylod")
 
 
 def _between_donors(reference: Reference, settings: Settings) -> np.ndarray:
@@ -48,12 +45,7 @@ def _measurement(reference: Reference, settings: Settings) -> tuple[np.ndarray, 
 def can_simulate(reference: Reference, settings: Settings) -> bool:
     """Whether the published model's limits can stand beside the calibrated ones."""
     has_donors = reference.has_arrays or settings.donor_precision is not None
-    possible = has_donors and _measurement(reference, settings) is not None
-    if not possible and (settings.precision or settings.donor_precision):
-        log.warning(
-            "The stated precision is unused: it is for the published model, which needs both precisions."
-        )
-    return possible
+    return has_donors and _measurement(reference, settings) is not None
 
 
 def noise_of(reference: Reference, settings: Settings) -> Noise:

@@ -102,7 +102,7 @@ def test_purified_arrays_may_be_sparse(purified):
 @pytest.mark.parametrize("model", ["calibrated", "published"])
 def test_a_type_with_one_array_gets_finite_results(purified, model):
     reference = ml.Reference.from_arrays(purified.adata[3:])
-    result = ml.run(ml.datasets.example()[:3], reference, model=model, n=100, copy=True)
+    result = ml.run(ml.datasets.example()[:3], reference, model=model, precision=900, n=100, copy=True)
     assert np.isfinite(ml.get.estimates(result)[["lower", "upper", "lob", "lod"]]).all(axis=None)
 
 

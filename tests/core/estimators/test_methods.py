@@ -174,11 +174,11 @@ def test_a_users_method_runs_alone_on_copies():
 def test_a_users_bad_output_is_refused(change, message):
     means, betas, truth = simulated(5)
     with pytest.raises(InputError, match=message):
-        estimator(lambda means, betas: change(truth), "none")(means, betas)
+        estimator(lambda means, betas: change(truth))(means, betas)
 
 
 def test_a_users_negative_fractions_become_zero(caplog):
     means, betas, truth = simulated(5)
-    fractions = estimator(lambda means, betas: truth - 0.1, "none")(means, betas)
+    fractions = estimator(lambda means, betas: truth - 0.1)(means, betas)
     np.testing.assert_array_equal(fractions, (truth - 0.1).clip(min=0))
     assert "negative" in caplog.text

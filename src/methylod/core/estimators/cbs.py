@@ -14,7 +14,7 @@ from methylod.core.estimators.interface import Estimator
 from methylod.core.estimators.projection import dot_rows, project, residuals_of
 from methylod.core.estimators.rpc import as_fractions
 from methylod.core.estimators.solver import prepare
-from methylod.core.estimators.weighted import weighted_gram
+from methylod.core.estimators.weighted_squares import weighted_gram
 from methylod.core.jit import Floats, kernel
 
 NUS = (0.25, 0.5, 0.75)
@@ -111,7 +111,7 @@ class Cibersort(Estimator):
     title, citation = "support vector regression as in CIBERSORT", "Newman et al. 2015, Nature Methods 12:453"
     usual_mixtures, usual_draws = 100, 200
 
-    def __call__(self, means: Floats, betas: Floats) -> Floats:
+    def __call__(self, means: Floats, betas: Floats, precisions: Floats | None = None) -> Floats:
         fractions = project(means, betas)  # NaN where a sample's CpGs cannot tell the types apart.
         for i in np.flatnonzero(~np.isnan(fractions[:, 0])):
             observed = ~np.isnan(betas[i])

@@ -12,6 +12,7 @@ class Estimator(ABC):
     title: str
     citation = ""
     constrained = False  # Whether it obeys `constraint`.
+    takes_precisions = False  # Whether it uses them.
     is_projection = False  # Whether M'M and M'y decide the fit, which lets simulations skip the CpGs.
     usual_mixtures, usual_draws = 1_000, 1_000  # As many as the published model can afford.
 
@@ -19,9 +20,14 @@ class Estimator(ABC):
         self.name, self.constraint = name, constraint
 
     @abstractmethod
-    def __call__(self, means: Floats, betas: Floats) -> Floats:
-        """The fractions: serial, each sample on its own, and NaN for a sample that it cannot fit."""
+    def __call__(self, means: Floats, betas: Floats, precisions: Floats | None = None) -> Floats:
+        """The fractions: serial, each sample on its own, and NaN for a sample that it cannot fit.
 
-    def weights(self, means: Floats, betas: Floats, fractions: Floats) -> Floats | None:
+        `precisions` are like `betas`, positive, and on any scale: how far each value can be trusted.
+        """
+
+    def weights(
+        self, means: Floats, betas: Floats, fractions: Floats, precisions: Floats | None = None
+    ) -> Floats | None:
         """The weight that each beta had in the fit, for the error model. None if all count alike."""
-        return None
+        return precisions if self.takes_precisions else None

@@ -36,7 +36,7 @@ class _UsersMethod(Estimator):
         super().__init__(getattr(function, "__name__", "custom"), constraint)
         self._function, self._lock, self._warned = function, threading.Lock(), False
 
-    def __call__(self, means: Floats, betas: Floats) -> Floats:
+    def __call__(self, means: Floats, betas: Floats, precisions: Floats | None = None) -> Floats:
         fractions = project(means, betas)  # NaN where a sample's CpGs cannot tell the types apart.
         with self._lock:
             for rows in missing_alike(betas):
@@ -66,19 +66,29 @@ class _UsersMethod(Estimator):
         return np.where(values < ROUNDING, 0.0, values)
 
 
-def estimator(method: MethodLike, constraint: Constraint) -> Estimator:
+def _named(name: str) -> type[Estimator]:
+    return import_module(f"methylod.core.estimators.{name}").ESTIMATOR
+
+
+def estimator(method: MethodLike, constraint: Constraint = "at-most-one") -> Estimator:
     check_choice("constraint", constraint, Constraint)
     if callable(method):
-        return _UsersMethod(method, constraint)
-    check_choice("method", method, Method)
-    return import_module(f"methylod.core.estimators.{method}").ESTIMATOR(method, constraint)
+        found: Estimator = _UsersMethod(method, constraint)
+    else:
+        check_choice("method", method, Method)
+        found = _named(method)(method, constraint)
+    if constraint != "at-most-one" and not found.constrained:
+        obeying = " or ".join(name for name in get_args(Method) if _named(name).constrained)
+        raise InputError(
+            f"--constraint (constraint= in Python) has no effect on the method {found.name}, which sets its "
+            f"own total. Leave it out, or use the method {obeying}."
+        )
+    return found
 
 
 def describe_method(name: str, constraint: Constraint) -> tuple[str, str, str]:
     """For a methods paragraph: a recorded method's title, its citation, and a clause on its bounds."""
-    for method in get_args(Method):
-        if method == name:
-            found = estimator(method, constraint)
-            bounds = f", with proportions non-negative{_BOUNDS[constraint]},"
-            return found.title, found.citation, bounds if found.constrained else ""
-    return f"a custom estimator ({name})", "", ""
+    if name not in get_args(Method):
+        return f"a custom estimator ({name})", "", ""
+    found, bounds = _named(name), f", with proportions non-negative{_BOUNDS[constraint]},"
+    return found.title, found.citation, bounds if found.constrained else ""

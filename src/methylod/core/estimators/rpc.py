@@ -5,7 +5,7 @@ import numpy as np
 from methylod.core.estimators.interface import Estimator
 from methylod.core.estimators.projection import residuals_of
 from methylod.core.estimators.solver import ROUNDING
-from methylod.core.estimators.weighted import load_sample, prepare_weighted
+from methylod.core.estimators.weighted_squares import load_sample, prepare_weighted, stacked, stated_or_equal
 from methylod.core.jit import Floats, kernel
 
 HUBER_K, NORMAL_MAD = 1.345, 0.6745
@@ -51,17 +51,19 @@ def _median(values: Floats, count: int, scratch: Floats) -> float:
 
 
 @kernel
-def _fit(rows: Floats, betas: Floats, slopes: Floats) -> None:
-    """`rows` holds the profiles, a row of ones and the sample."""
+def _fit(rows: Floats, betas: Floats, precisions: Floats, slopes: Floats, final: Floats) -> None:
+    """`rows` holds the profiles, a row of ones and the sample. `final` gets the last weights."""
     n, n_cpgs = rows.shape[0] - 1, betas.shape[1]
     gram, square, inverse = np.empty((n + 1, n + 1)), np.empty((n, n)), np.empty((n + 1, n + 1))
-    observed, weights, sizes = np.empty(n_cpgs), np.empty(n_cpgs), np.empty(n_cpgs)
+    observed, roots, sizes = np.empty(n_cpgs), np.empty(n_cpgs), np.empty(n_cpgs)
     residuals, earlier, scratch = np.empty(n_cpgs), np.empty(n_cpgs), np.empty((3, n_cpgs))
     coefficients = np.empty(n)
     for i in range(betas.shape[0]):
-        count = load_sample(betas[i], rows[n], observed)
+        count, weights = load_sample(betas, precisions, i, rows[n], observed), final[min(i, len(final) - 1)]
+        for j in range(n_cpgs):
+            roots[j], weights[j] = np.sqrt(observed[j]), observed[j]
         for turn in range((_MOST_ROUNDS + 1) * (count >= n)):
-            if not prepare_weighted(rows, weights if turn else observed, gram, square, inverse):
+            if not prepare_weighted(rows, weights, gram, square, inverse):
                 break
             for k in range(n):
                 coefficients[k] = 0.0
@@ -73,7 +75,7 @@ def _fit(rows: Floats, betas: Floats, slopes: Floats) -> None:
             residuals_of(rows[:n], rows[n], coefficients, residuals)
             moved = before = 0.0
             for j in range(n_cpgs):
-                residual = residuals[j] * observed[j]
+                residual = residuals[j] * roots[j]
                 moved += (residual - earlier[j]) ** 2
                 before += earlier[j] ** 2
                 earlier[j], sizes[j] = residual, abs(residual) if observed[j] else np.inf
@@ -83,7 +85,7 @@ def _fit(rows: Floats, betas: Floats, slopes: Floats) -> None:
             if bend < ROUNDING:
                 break
             for j in range(n_cpgs):
-                weights[j] = bend / max(sizes[j], bend)
+                weights[j] = observed[j] * bend / max(sizes[j], bend)
 
 
 def as_fractions(slopes: Floats) -> Floats:
@@ -97,11 +99,19 @@ class RobustPartialCorrelations(Estimator):
     """Least squares with an intercept, reweighted by min(1, 1.345 s / |r|) with s = median|r| / 0.6745."""
 
     title, citation = "robust partial correlations", "Teschendorff et al. 2017, BMC Bioinformatics 18:105"
+    takes_precisions = True
 
-    def __call__(self, means: Floats, betas: Floats) -> Floats:
+    def __call__(self, means: Floats, betas: Floats, precisions: Floats | None = None) -> Floats:
         slopes = np.full((len(betas), means.shape[1]), np.nan)
-        _fit(np.ascontiguousarray(np.vstack([means.T, np.ones((2, len(means)))])), betas, slopes)
+        _fit(stacked(means, 2), betas, stated_or_equal(precisions, betas), slopes, np.empty((1, len(means))))
         return as_fractions(slopes)
+
+    def weights(
+        self, means: Floats, betas: Floats, fractions: Floats, precisions: Floats | None = None
+    ) -> Floats:
+        weights = np.empty(betas.shape)
+        _fit(stacked(means, 2), betas, stated_or_equal(precisions, betas), np.empty(fractions.shape), weights)
+        return weights
 
 
 ESTIMATOR = RobustPartialCorrelations
