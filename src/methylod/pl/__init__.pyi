@@ -1,9 +1,11 @@
 from ._against_truth import against_truth as against_truth
 from ._against_truth import bland_altman as bland_altman
+from ._boxplot import boxplot as boxplot
 from ._colors import colors as colors
 from ._composition import composition as composition
 from ._estimates import estimates as estimates
 from ._fit_quality import fit_quality as fit_quality
+from ._forest import forest as forest
 from ._library import idol_trace as idol_trace
 from ._library import library as library
 from ._limits import detection as detection

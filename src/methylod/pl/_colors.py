@@ -16,7 +16,7 @@ _COLOURS = {
     "nRBC": "#882255", "Immune": "#777777", "Epi": "#882255", "Fib": "#332288",
 }  # fmt: skip
 # Okabe and Ito's, then Paul Tol's muted scheme.
-_SPARE = (
+SPARE = (
     "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#332288", "#882255",
     "#999933", "#44aa99", "#ddcc77", "#117733", "#cc6677", "#aa4499", "#88ccee", "#777777", "#bbbbbb",
     "#111111",
@@ -35,5 +35,5 @@ def colors(cell_types: Iterable[str]) -> dict[str, str]:
         colour = _COLOURS.get(standard_name(name) or "")
         if colour is not None and colour not in chosen.values():
             chosen[name] = colour
-    spare = cycle([colour for colour in _SPARE if colour not in chosen.values()])
+    spare = cycle([colour for colour in SPARE if colour not in chosen.values()])
     return {name: chosen.get(name) or next(spare) for name in names}

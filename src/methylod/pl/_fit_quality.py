@@ -5,9 +5,7 @@ from methylod.datamodel import results
 from methylod.datamodel.results import POOR_FIT_RMSE, Result
 from methylod.options import KEY
 from methylod.pl._colors import ALERT, BLUE, GREY
-from methylod.pl.common import labelled_axes, percentages, with_legend
-
-MOST_VECTOR_DOTS = 1000  # More are saved as one image, which bounds a file's size.
+from methylod.pl.common import MOST_VECTOR_DOTS, labelled_axes, percentages, with_legend
 
 
 def fit_quality(adata: AnnData, *, key: str = KEY, ax: Axes | None = None) -> Axes:

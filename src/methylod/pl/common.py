@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 from methylod.datamodel.results import Result
 from methylod.errors import InputError, unknown
 
+MOST_VECTOR_DOTS = 1000  # More are saved as one image, which bounds a file's size.
+
 
 def percentages(adata: AnnData, key: str) -> pd.DataFrame:
     """The estimates of the samples that have them, in percent."""
@@ -42,15 +44,25 @@ def labelled_axes(ax: Axes | None, x: str, y: str, title: str = "") -> Axes:
     return ax
 
 
-def name_ticks(ax: Axes, positions: ArrayLike, names: Iterable[str]) -> None:
+def shortened(name: str) -> str:
     """Long names are cut in the middle, since both ends tell samples apart."""
-    texts = [literal(name if len(name) <= 24 else f"{name[:11]}…{name[-12:]}") for name in names]
+    return name if len(name) <= 24 else f"{name[:11]}…{name[-12:]}"
+
+
+def name_ticks(ax: Axes, positions: ArrayLike, names: Iterable[str]) -> None:
+    texts = [literal(shortened(name)) for name in names]
     ax.set_xticks(positions, texts)
     if len(texts) * (max(map(len, texts)) + 2) > 10 * ax.bbox.width / ax.figure.dpi:
         ax.tick_params(axis="x", labelrotation=90, labelsize="small")
 
 
-def with_legend(ax: Axes, reverse: bool = False) -> Axes:
-    columns = 1 + len(ax.get_legend_handles_labels()[0]) // 17
-    ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, ncols=columns, reverse=reverse)
+def with_legend(ax: Axes, reverse: bool = False, markerscale: float = 1) -> Axes:
+    ax.legend(
+        loc="upper left",
+        bbox_to_anchor=(1, 1),
+        frameon=False,
+        ncols=1 + len(ax.get_legend_handles_labels()[0]) // 17,
+        reverse=reverse,
+        markerscale=markerscale,
+    )
     return ax
