@@ -183,3 +183,83 @@ def test_names_are_not_typeset(example, ax):
     means = ml.references.load("blood-epic").means.rename(columns={"NK": "_x", "Mono": "$a_b_c$"})
     ml.run(example, ml.Reference.from_means(means))
     assert len(ml.pl.composition(example, ax=ax).get_legend().get_texts()) == 6
+
+
+@pytest.fixture
+def study(example):
+    """Three arms, one of which has no B cells or NK cells in some samples. One sample fits poorly."""
+    example.X[0] = np.random.default_rng(0).random(example.n_vars)
+    example.obs["arm"] = np.repeat(["$low_dose_$", "placebo", "_high"], 8)
+    example.obs["age"] = np.arange(24.0)
+    return ml.run(example, "blood-epic", copy=True)
+
+
+def test_composition_by_group_stacks_the_means_of_unflagged_samples(study, ax):
+    ml.pl.composition(study, by="arm", ax=ax)
+    means = 100 * study.obsm["proportions"][1:].groupby(study.obs["arm"]).mean()
+    means = means.loc[["placebo", "$low_dose_$", "_high"]]
+    for bars_of_type in ax.containers:
+        np.testing.assert_allclose(bars_of_type.datavalues, means[bars_of_type.get_label()])
+    np.testing.assert_allclose([bar.get_bbox().y1 for bar in ax.containers[-1]], means.sum(axis=1))
+    assert [text.get_text() for text in ax.texts] == ["n = 8", "n = 7", "n = 8"]
+    with pytest.raises(ml.InputError, match="'age' has 23 groups"):
+        ml.pl.composition(study, by="age")
+
+
+def test_the_boxplot_has_every_sample_and_each_median(study, ax):
+    ml.pl.boxplot(study, by="arm", cell_types=["NK", "Neu"], baseline="_high", keep_flagged=True, ax=ax)
+    percent = 100 * study.obsm["proportions"][["NK", "Neu"]]
+    dots = line(ax, "placebo (n = 8)")
+    np.testing.assert_allclose(dots[:, 1], percent[8:16].to_numpy().ravel())
+    assert dots[:, 0].round().tolist() == [0, 1] * 8
+    medians = [each.get_ydata()[0] for each in ax.lines if each.get_linewidth() == 1.6]
+    np.testing.assert_allclose(medians, np.ravel([percent[at : at + 8].median() for at in (16, 0, 8)]))
+
+
+@pytest.mark.parametrize("by", ["arm", "age"])
+@pytest.mark.parametrize("measure", ["proportion", "log_ratio"])
+def test_the_forest_draws_the_comparison_also_from_its_file(study, ax, by, measure):
+    table = ml.tl.compare(study, by=by)
+    ml.pl.forest(pd.read_csv(io.StringIO(table.to_csv())), measure=measure, fdr=0.3, ax=ax)
+    rows = table[table["measure"] == measure]
+    values = rows[["effect", "lower", "upper"]].to_numpy()
+    expected = np.exp(values) if measure == "log_ratio" else 100 * values
+    intervals, dots = ax.collections
+    np.testing.assert_allclose(np.array(intervals.get_segments())[:, :, 0], expected[:, 1:])
+    np.testing.assert_allclose(dots.get_offsets()[:, 0], expected[:, 0])
+    names = [ax.get_yticklabels()[round(y)].get_text() for y in dots.get_offsets()[:, 1]]
+    assert names == rows["name"].tolist()
+    assert [to_hex(face) != "#ffffff" for face in dots.get_facecolor()] == (rows["fdr"] < 0.3).tolist()
+    assert ("against placebo" if by == "arm" else "per unit of age") in ax.get_xlabel()
+
+
+def test_the_forest_refuses_what_one_axis_cannot_show(study):
+    table = ml.tl.compare(study, by="arm")
+    for given, measure, message in [
+        (table, ["proportion", "clr"], "different units"),
+        (pd.concat([table, table]), "clr", "several comparisons"),
+        (study, "clr", "table of ml.tl.compare"),
+    ]:
+        with pytest.raises(ml.InputError, match=message):
+            ml.pl.forest(given, measure=measure)
+
+
+def test_trajectories_mark_the_changes_that_are_called(ax, caplog):
+    """One person's B cells rise by five points, and the other's sample is measured twice."""
+    adata = ml.datasets.example()[[0, 0, 1, 1]].to_df().set_axis(list("abcd"))
+    adata.loc["b"] = 0.95 * adata.loc["a"] + 0.05 * ml.references.load("blood-epic").means["Bcell"]
+    adata += np.random.default_rng(0).normal(0, 0.01, adata.shape)
+    adata = ml.run(ml.io.read(adata.clip(0, 1).T), "blood-epic", copy=True)
+    adata.obs["who"], adata.obs["day"] = list("xxyy"), [0, 7, 0, 7]
+    ml.pl.trajectories(adata, time="day", subject="who", cell_types="Bcell", ax=ax)
+    (bold,) = (each.get_segments() for each in ax.collections if each.get_linewidth()[0] == 3)
+    np.testing.assert_allclose(bold[0], np.c_[[0, 7], 100 * adata.obsm["proportions"]["Bcell"][:2]])
+    assert (
+        len(bold)
+        == ml.tl.change(adata, subject="who", time="day").eval("cell_type == 'Bcell' & changed").sum()
+    )
+
+    adata.obs["day"] = ["spring", "autumn"] * 2
+    unordered = ml.pl.trajectories(adata, time="day", subject="who", ax=Figure().subplots())
+    assert "Changes are not marked" in caplog.text
+    assert "Change beyond noise" not in unordered.get_legend_handles_labels()[1]

@@ -43,6 +43,16 @@ def _is_numeric(values: pd.Series) -> bool:
     return found.nunique() > 5 and found.notna().mean() > 0.5 and not are_codes
 
 
+def baseline_first(groups: pd.Categorical, by: str, baseline: object | None) -> pd.Categorical:
+    """By default the baseline is a group called control or the like, or else the first."""
+    names = list(groups.categories)
+    usual = next((name for name in names if re.split(r"[ _-]", name.casefold())[0] in _CONTROLS), names[0])
+    first = usual if baseline is None else variables.label_of(baseline)
+    if first not in names:
+        raise unknown(f"group of '{by}'", first, names)
+    return groups.reorder_categories([first, *(name for name in names if name != first)])
+
+
 def _with_baseline(groups: pd.Categorical, by: str, baseline: object | None) -> pd.Categorical:
     sizes = groups.value_counts()
     if len(alone := sizes.index[sizes < 2]):
@@ -50,14 +60,10 @@ def _with_baseline(groups: pd.Categorical, by: str, baseline: object | None) -> 
             f"These groups of '{by}' have only one sample: {listed(alone)}. Merge them with others, or leave "
             "their cells empty."
         )
-    names = list(groups.categories)
-    usual = next((name for name in names if re.split(r"[ _-]", name.casefold())[0] in _CONTROLS), names[0])
-    first = usual if baseline is None else variables.label_of(baseline)
-    if first not in names:
-        raise unknown(f"group of '{by}'", first, names)
+    groups = baseline_first(groups, by, baseline)
     if baseline is None:
-        log.info("Comparing with the group '%s'; --baseline names another.", first)
-    return groups.reorder_categories([first, *(name for name in names if name != first)])
+        log.info("Comparing with the group '%s'; --baseline names another.", groups.categories[0])
+    return groups
 
 
 def _term(values: pd.Series, categorical: Sequence[str]) -> pd.Categorical | np.ndarray:

@@ -1,23 +1,43 @@
 """A methods paragraph for a paper, and the works that it cites."""
 
-from collections.abc import Callable
-
-from anndata import AnnData
-
-from methylod import get
 from methylod.core.estimators.registry import describe_method
 from methylod.datamodel import results
 from methylod.datamodel.results import POOR_FIT_RMSE, POOR_FIT_TOTAL, Result
+from methylod.errors import listed
+from methylod.fitting import stored
 from methylod.fitting.error_model import describe_errors
 from methylod.report.attention import library_share
+from methylod.report.comparison import Comparison
+from methylod.report.wording import out_of
 
 _BELL_GLENN = "Bell-Glenn et al. 2023, Epigenomics, doi:10.2217/epi-2023-0006"
+_BELL_MCCAFFREY = "Bell and McCaffrey 2002, Survey Methodology 28:169"
 _ZHENG = "Zheng et al. 2018, Epigenomics 10:925"
 
-Cite = Callable[[str], str]
+_REPEATABILITY = (
+    "Repeatability was estimated from the samples' residuals, after removing what was linear in the "
+    "composition."
+)
 
 
-def _estimation(about: results.Record, cite: Cite) -> str:
+class Citations:
+    """Numbers each source when it is first cited.
+
+    >>> cite = Citations()
+    >>> cite("A"), cite("B"), cite("A"), cite(""), cite.sources
+    (' [1]', ' [2]', ' [1]', '', ['A', 'B'])
+    """
+
+    def __init__(self) -> None:
+        self.sources: list[str] = []
+
+    def __call__(self, source: str) -> str:
+        if source and source not in self.sources:
+            self.sources.append(source)
+        return f" [{self.sources.index(source) + 1}]" if source else ""
+
+
+def _estimation(about: results.Record, cite: Citations) -> str:
     parameters, reference = about["parameters"], about["reference"]
     name, source, bounds = describe_method(parameters["method"], parameters["constraint"])
     text = (
@@ -30,40 +50,60 @@ def _estimation(about: results.Record, cite: Cite) -> str:
     return text + "."
 
 
-def _uncertainty(parameters: results.Parameters, cite: Cite) -> str:
+def _samples(result: Result) -> str:
+    qc = result.qc
+    return (
+        f"The data had {library_share(result.record['coverage'])}; a missing value was dropped for that "
+        f"sample only. Estimates were obtained for {out_of(qc['total'].notna().sum(), len(qc))}, of which "
+        f"{(qc['status'] == results.POOR_FIT).sum() or 'none'} fitted poorly (a root mean squared error "
+        f"above {POOR_FIT_RMSE} or above that of a constant, or a total more than {POOR_FIT_TOTAL} from 1)."
+    )
+
+
+def _uncertainty(parameters: results.Parameters, cite: Citations) -> str:
     alpha, beta = 100 * parameters["alpha"], 100 * parameters["beta"]
-    limits = (
+    return (
         f"A cell type was called detected if its estimate exceeded the limit of blank (LoB; {alpha:g}% false "
         f"detections); the limit of detection is the proportion detected {100 - beta:g}% of the time"
-        f"{cite(_BELL_GLENN)}."
+        f"{cite(_BELL_GLENN)}. {describe_errors(parameters)}"
     )
-    return f"{limits} {describe_errors(parameters)}"
 
 
-def paragraph(adata: AnnData, key: str) -> tuple[str, list[str]]:
+def _ratios(result: Result) -> str:
+    if result.ratios.estimate.empty:
+        return ""
+    defined = "; ".join(f"{name} = {text}" for name, text in result.definitions("ratios").items())
+    stand_in = (
+        "A side at or near zero counted as half its limit of blank under array noise alone (at most 0.5%), "
+        "the same for every sample, and a ratio of two such values was left empty."
+        if stored.libraries(result)
+        else "A side that was not detected counted as no less than half its limit of blank."  # Before 0.2.0.
+    )
+    return f"Ratios ({defined}) were given Fieller intervals from the joint error. {stand_in}"
+
+
+def _comparison(comparison: Comparison, cite: Citations) -> str:
+    adjusted = f", adjusting for {listed(comparison.covariates, 30)}," if comparison.covariates else ""
+    return (
+        f"The estimates of {comparison.study.usable.sum():,} samples were regressed on {comparison.by}"
+        f"{adjusted} by least squares, with HC2 standard errors and Bell-McCaffrey degrees of freedom"
+        f"{cite(_BELL_MCCAFFREY)}. Fold changes of ratios are those of the adjusted mean proportions. False "
+        "discovery rates are Benjamini and Hochberg's, within cell types, lineages and ratios separately."
+    )
+
+
+def paragraph(
+    result: Result, has_repeatability: bool, comparison: Comparison | None
+) -> tuple[str, list[str]]:
     """The text, and its references in the order of their numbers."""
-    about, qc, coverage = Result(adata, key).record, get.qc(adata, key=key), get.coverage(adata, key=key)
-    cited: list[str] = []
-
-    def cite(source: str) -> str:
-        if source and source not in cited:
-            cited.append(source)
-        return f" [{cited.index(source) + 1}]" if source else ""
-
+    about, cite = result.record, Citations()
     sentences = [
+        *result.adata.uns.get("methylod_input", {}).values(),
         _estimation(about, cite),
-        f"The data had {library_share(coverage)}; a missing value was dropped for that sample only.",
-        f"Estimates were obtained for {qc['total'].notna().sum():,} of {len(qc):,} samples, of which "
-        f"{(qc['status'] == results.POOR_FIT).sum() or 'none'} fitted poorly (a root mean squared error "
-        f"above {POOR_FIT_RMSE} or above that of a constant, or a total more than {POOR_FIT_TOTAL} from 1).",
+        _samples(result),
         _uncertainty(about["parameters"], cite),
+        _REPEATABILITY if has_repeatability else "",
+        _ratios(result),
+        "" if comparison is None else _comparison(comparison, cite),
     ]
-    if list(Result(adata, key).ratios.estimate):
-        defined = "; ".join(
-            f"{name} = {text}" for name, text in Result(adata, key).definitions("ratios").items()
-        )
-        sentences.append(
-            f"Ratios ({defined}) were given Fieller intervals from the joint error. A numerator or "
-            "denominator not above its LoB was counted as no less than half that LoB."
-        )
-    return " ".join(sentences), cited
+    return " ".join(filter(None, sentences)), cite.sources

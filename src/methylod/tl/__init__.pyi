@@ -14,3 +14,4 @@ from ._limits import limits as limits
 from ._lineages import lineages as lineages
 from ._ratios import ratios as ratios
 from ._simulate import simulate as simulate
+from ._to_obs import to_obs as to_obs
