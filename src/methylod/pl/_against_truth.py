@@ -30,7 +30,24 @@ def _dots(ax: Axes, table: pd.DataFrame, x: str, y: str) -> None:
 def against_truth(
     adata: AnnData, *, truth: Table | None = None, key: str = KEY, ax: Axes | None = None
 ) -> Axes:
-    """Estimates, with any intervals, against the `truth`: by default `obsm["truth"]`."""
+    """Estimates, with any intervals, against the true proportions.
+
+    Parameters
+    ----------
+    adata
+        Samples with the results of `ml.run` or `ml.tl.deconvolve`.
+    truth
+        The true fractions, samples x cell types, as a table or a file. By default `obsm["truth"]`.
+    key
+        The name of the results in `obsm`.
+    ax
+        Where to draw; by default on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The plot. Save it with `.figure.savefig(path)`.
+    """
     table = _paired(adata, truth, key)
     scores = accuracy.point_scores(table["estimate"].to_numpy(), table["truth"].to_numpy())
     title = f"RMSE {scores['rmse']:.2f} percentage points, R² {scores['r2']:.3f}"
@@ -45,7 +62,29 @@ def against_truth(
 def bland_altman(
     adata: AnnData, *, truth: Table | None = None, key: str = KEY, ax: Axes | None = None
 ) -> Axes:
-    """Estimate less truth against their mean, with the bias and the limits of agreement (1.96 sd)."""
+    """Estimate less truth against their mean, with the bias and the 95% limits of agreement.
+
+    Parameters
+    ----------
+    adata
+        Samples with the results of `ml.run` or `ml.tl.deconvolve`.
+    truth
+        The true fractions, samples x cell types, as a table or a file. By default `obsm["truth"]`.
+    key
+        The name of the results in `obsm`.
+    ax
+        Where to draw; by default on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The plot. Save it with `.figure.savefig(path)`.
+
+    References
+    ----------
+    Bland JM, Altman DG (1986). Statistical methods for assessing agreement between two methods of clinical
+    measurement. Lancet 327, 307-310.
+    """
     table = _paired(adata, truth, key)
     table["mean"] = (table["estimate"] + table["truth"]) / 2
     table["error"] = table["estimate"] - table["truth"]

@@ -29,6 +29,9 @@ def draw_boxes(percent: pd.DataFrame, groups: pd.Categorical, by: str, ax: Axes 
             showfliers=False,
             showcaps=False,
             manage_ticks=False,
+            patch_artist=True,
+            boxprops={"facecolor": (colour, 0.4), "edgecolor": colour},
+            whiskerprops={"color": colour},
             medianprops={"color": INK, "linewidth": 1.6},
         )
     name_ticks(ax, slots, percent.columns)

@@ -26,6 +26,18 @@ SPARE = (
 def colors(cell_types: Iterable[str]) -> dict[str, str]:
     """The colour of each of a reference's cell types. Types that are not known here take unused colours.
 
+    Parameters
+    ----------
+    cell_types
+        The names, in any reference's spelling.
+
+    Returns
+    -------
+    dict
+        Each name's colour, from palettes that are safe for colour-blind readers.
+
+    Examples
+    --------
     >>> colors(["Neutro", "Tumour"])
     {'Neutro': '#e69f00', 'Tumour': '#0072b2'}
     """

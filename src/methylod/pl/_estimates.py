@@ -62,7 +62,28 @@ def estimates(
     key: str = KEY,
     ax: Axes | None = None,
 ) -> Axes:
-    """Estimates with their intervals, LoBs and LoDs, and the `truth`: by default `obsm["truth"]`, if any."""
+    """Estimates with their intervals and limits, from lowest to highest, beside any true values.
+
+    A large cohort is shown by samples at evenly spaced ranks.
+
+    Parameters
+    ----------
+    adata
+        Samples with the results of `ml.run`.
+    cell_types
+        The types to show. By default all.
+    truth
+        The true fractions, samples x cell types, as a table or a file. By default `obsm["truth"]`.
+    key
+        The name of the results in `obsm`.
+    ax
+        Where to draw; by default on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The plot. Save it with `.figure.savefig(path)`.
+    """
     percent, truth = percentages(adata, key), adata.obsm.get("truth") if truth is None else truth
     ax, places = draw_ranked(adata, key, chosen_types(percent.columns, cell_types), ax)
     if truth is not None:

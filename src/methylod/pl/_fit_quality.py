@@ -9,7 +9,22 @@ from methylod.pl.common import MOST_VECTOR_DOTS, labelled_axes, percentages, wit
 
 
 def fit_quality(adata: AnnData, *, key: str = KEY, ax: Axes | None = None) -> Axes:
-    """Each sample's fit error against the sum of its estimates, with the threshold for a poor fit."""
+    """Each sample's fit error against the sum of its estimates, with the threshold for a poor fit.
+
+    Parameters
+    ----------
+    adata
+        Samples with the results of `ml.run` or `ml.tl.deconvolve`.
+    key
+        The name of the results in `obsm`.
+    ax
+        Where to draw; by default on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The plot. Save it with `.figure.savefig(path)`.
+    """
     qc = Result(adata, key).qc.loc[percentages(adata, key).index]
     poor = qc["status"] == results.POOR_FIT
     ax = labelled_axes(ax, "Sum of the estimates (%)", "Fit error (RMSE of betas)")

@@ -10,7 +10,20 @@ from methylod.references._load import ReferenceLike, load
 
 
 def library(reference: ReferenceLike, *, ax: Axes | None = None) -> Axes:
-    """A heatmap of the purified arrays or the means, with CpGs grouped by the types that methylate them."""
+    """A heatmap of the purified arrays or the means, with CpGs grouped by the types that methylate them.
+
+    Parameters
+    ----------
+    reference
+        A `Reference`, a name in the catalogue, or a file.
+    ax
+        Where to draw; by default on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The plot. Save it with `.figure.savefig(path)`.
+    """
     reference = load(reference)
     ax = labelled_axes(ax, "", f"{len(reference.probes):,} CpGs", reference.name)
     means, columns = reference.library, np.argsort(reference.labels, kind="stable")
@@ -31,7 +44,20 @@ def library(reference: ReferenceLike, *, ax: Axes | None = None) -> Axes:
 
 
 def idol_trace(reference: ReferenceLike, *, ax: Axes | None = None) -> Axes:
-    """The IDOL trace of `ml.references.optimize`: the training error of each round, and the best so far."""
+    """The IDOL trace of `ml.references.optimize`: the training error of each round, and the best so far.
+
+    Parameters
+    ----------
+    reference
+        The reference that the search returned, or its file.
+    ax
+        Where to draw; by default on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The plot. Save it with `.figure.savefig(path)`.
+    """
     reference = load(reference)
     if (trace := reference.adata.uns.get("optimization", {}).get("trace")) is None:
         raise InputError(

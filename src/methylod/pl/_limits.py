@@ -37,9 +37,31 @@ def limits(
     rng: Rng = SEED,
     ax: Axes | None = None,
 ) -> Axes:
-    """One type's estimates when it is absent and when it is at its LoD: Figure 3 of Bell-Glenn et al. 2023.
+    """One type's estimates when it is absent, and when it is at its limit of detection.
 
-    The published model simulates `n` mixtures of each kind. The other settings are those of `ml.tl.limits`.
+    Parameters
+    ----------
+    reference
+        A `Reference`, a name in the catalogue, or a file.
+    cell_type
+        The type to show.
+    model, alpha, beta, precision, donor_precision
+        The error model and its settings, as in `ml.tl.limits`.
+    n
+        How many mixtures the published model simulates at each level.
+    rng
+        The seed of that simulation.
+    ax
+        Where to draw; by default on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The plot. Save it with `.figure.savefig(path)`.
+
+    References
+    ----------
+    Bell-Glenn S et al. (2023). Epigenomics, doi:10.2217/epi-2023-0006. This is its Figure 3.
     """
     check_range("beta", beta, 1e-6, 0.49)
     reference = load(reference)
@@ -91,9 +113,27 @@ def detection(
     rng: Rng = SEED,
     ax: Axes | None = None,
 ) -> Axes:
-    """The probability that an estimate is above its LoB, against the true fraction. A dot marks each LoD.
+    """The probability of detection against the true proportion. A dot marks each limit of detection.
 
-    The published model simulates `n` mixtures at each level. The other settings are those of `ml.tl.limits`.
+    Parameters
+    ----------
+    reference
+        A `Reference`, a name in the catalogue, or a file.
+    cell_types
+        The types to show. By default all.
+    model, alpha, beta, precision, donor_precision
+        The error model and its settings, as in `ml.tl.limits`.
+    n
+        How many mixtures the published model simulates at each level.
+    rng
+        The seed of that simulation.
+    ax
+        Where to draw; by default on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The plot. Save it with `.figure.savefig(path)`.
     """
     reference = load(reference)
     names, colours = chosen_types(pd.Index(reference.cell_types), cell_types), colors(reference.cell_types)

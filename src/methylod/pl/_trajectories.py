@@ -12,10 +12,20 @@ from methylod.errors import InputError
 from methylod.options import KEY
 from methylod.pl._colors import GREY, colors
 from methylod.pl._estimates import draw_intervals, intervals
-from methylod.pl.common import chosen_types, labelled_axes, literal, name_ticks, percentages, with_legend
+from methylod.pl.common import (
+    chosen_types,
+    labelled_axes,
+    literal,
+    name_ticks,
+    percentages,
+    shortened,
+    with_legend,
+)
 from methylod.tl._change import change
 
 log = logging.getLogger("methylod")
+
+_MOST_NAMED_SUBJECTS = 4
 
 
 def _changes(adata: AnnData, subject: str, time: str, key: str) -> pd.DataFrame | None:
@@ -73,7 +83,8 @@ def trajectories(
     if table.empty:
         raise InputError(f"No sample has estimates and a value for {' and '.join(table.columns)}.")
     x, ticks = times.positions(table.iloc[:, 0])
-    who = pd.Series(0 if subject is None else pd.factorize(table.iloc[:, 1])[0], table.index)
+    codes, subjects = (0, []) if subject is None else pd.factorize(table.iloc[:, 1])
+    who = pd.Series(codes, table.index)
     ax, opacity = labelled_axes(ax, time, "Estimate (%)"), 1.0 if who.nunique() <= 3 else 0.5
     called = _changes(adata, subject, time, key) if changes and subject is not None else None
     for name in names:
@@ -81,6 +92,11 @@ def trajectories(
         means = rows["estimate"].groupby([who, x]).mean().rename_axis(["who", "x"]).reset_index()
         paths = np.split(means[["x", "estimate"]].to_numpy(), np.flatnonzero(np.diff(means["who"])) + 1)
         ax.add_collection(LineCollection(paths, color=colours[name], alpha=opacity, linewidth=0.8))
+        if 1 < len(subjects) <= _MOST_NAMED_SUBJECTS:
+            for person, path in zip(subjects, paths, strict=True):
+                text = literal(shortened(variables.label_of(person)))
+                ax.annotate(text, path[-1], (5, 0), textcoords="offset points", va="center", size="small")
+            ax.margins(x=0.12)
         if called is not None:
             pairs, points = called[called["cell_type"] == name], rows.assign(x=x)[["x", "estimate"]]
             ends = np.stack([points.loc[pairs[end]] for end in ("first", "second")], axis=1)
