@@ -140,15 +140,14 @@ def design_of(
         for at in independent_columns(np.column_stack([np.ones(n), numeric]))[1:] - 1:
             name = str(numeric.columns[at])
             terms[f"{name} fraction" if name in terms else name] = centred[:, at]
-    widths = {name: len(term.categories) - 1 if hasattr(term, "codes") else 1 for name, term in terms.items()}
-    kinds = [
-        f"{name} ({f'{widths[name] + 1:,} groups' if hasattr(term, 'codes') else 'numeric'})"
-        for name, term in terms.items()
-    ]
+    factors = {name: term for name, term in terms.items() if not isinstance(term, np.ndarray)}
+    widths = {name: len(factors[name].categories) - 1 if name in factors else 1 for name in terms}
+    kinds = [f"{name} ({f'{widths[name] + 1:,} groups' if name in factors else 'numeric'})" for name in terms]
     many = [name for name in widths if name != by and widths[name] > MOST_COLUMNS_A_FACTOR]
     absorbed = max(many, key=widths.__getitem__, default=None)
     _check_size(widths, absorbed, n)
-    codes = terms.pop(absorbed).codes.astype(np.int64) if absorbed else None
+    codes = factors[absorbed].codes.astype(np.int64) if absorbed else None
+    terms.pop(absorbed, None)
     matrix = np.column_stack([np.ones(n), *map(columns_of, terms.values())])
     owners = ["intercept", *(name for name in terms for _ in range(widths[name]))]
     design = Design(matrix, owners, groups, codes, Regression(matrix, codes))

@@ -1,7 +1,7 @@
 """How much of the spread of a cohort's estimates is array noise."""
 
 import logging
-from typing import get_args
+from typing import cast, get_args
 
 import numpy as np
 import pandas as pd
@@ -30,8 +30,9 @@ def _noise_sd(result: Result, levels: list[stored.Level], rows: np.ndarray) -> p
     """From pairs of simulated arrays of the same samples, put through the run's own estimator."""
     parameters = result.record["parameters"]
     # A user's function is not saved with a result, so the projection stands for it.
-    method = next((name for name in get_args(Method) if name == parameters["method"]), "cp")
-    estimate, noises = estimator(method, parameters["constraint"]), []
+    method = cast(Method, parameters["method"] if parameters["method"] in get_args(Method) else "cp")
+    estimate = estimator(method, parameters["constraint"])
+    noises: list[CohortNoise] = []
     for level in levels:
         # At a refinement's CpGs, a change among the coarse types looks like offset and contrast.
         coarse = noises[0].composition if noises else None

@@ -82,7 +82,7 @@ def _differences(measure: _Measure, design: Design, n_columns: int, alpha: float
         log.info("Left out, since the same in every sample: %s.", listed(names[~varies]))
     means, censored, found = _group_means(values, design), measure.censored.mean(axis=0)[varies], []
     for at, effect in enumerate(design.regression.effects(values, list(range(1, n_columns + 1)), alpha), 1):
-        compared = raw if n_columns == 1 else raw[np.isin(design.groups.codes, [0, at])]
+        compared = raw if design.groups is None else raw[np.isin(design.groups.codes, [0, at])]
         described = {
             "name": names[varies],
             "mean": means[at],
@@ -106,14 +106,17 @@ def _fold_changes(result: Result, usable: np.ndarray, design: Design, alpha: flo
     effects = log_fold_changes(design.regression, shares, fractions, sides, covariance, alpha)
 
     levels = _group_means(fractions, design) @ sides
-    absent = (levels <= _ROUNDING).any(axis=0)
-    means = np.log(np.divide(*levels, out=np.full(absent.shape, np.nan), where=~absent))
+    least = np.where(sides, stored.stand_ins(result)[:, None], np.inf).min(axis=1, keepdims=True)
+    absent = (levels <= _ROUNDING).any(axis=0) | (levels < least).all(axis=0)
+    means = np.log(np.divide(levels[0], levels[1], out=np.full(absent.shape, np.nan), where=~absent))
     censored = result.ratios.censored[list(definitions)].to_numpy(bool)[usable].mean(axis=0)
     names, found = np.array(list(definitions), object), []
     for at, effect in enumerate(effects, 1):
         blank = absent[0] | absent[at] | np.isnan(effect.effect)
         if blank.any():
-            log.info("No fold change, since a side is 0 throughout a group: %s.", listed(names[blank]))
+            log.info(
+                "No fold change, since a group lacks a side, or nearly lacks both: %s.", listed(names[blank])
+            )
         described = {"name": names, "mean": means[at], "baseline_mean": means[0], "censored": censored}
         found.append(described | _blanked(effect, blank, np.nan))
     return found

@@ -23,14 +23,16 @@ Transform = Literal["none", "unconstrained", "drop-one", "clr", "ilr"]
 
 def _unconstrained(result: Result) -> pd.DataFrame:
     """Each type's plain least-squares coefficient in the library that reports it."""
-    proportions, found = result.proportions, {}
+
+    def fit(level: stored.Level) -> pd.DataFrame:
+        blocks = level.samples.in_blocks(lambda _, betas: unconstrained(level.means, betas), "Fitting")
+        return pd.DataFrame(np.vstack(blocks), level.samples.names, level.samples.reference.cell_types)
+
     with parallel.using(None):
-        for level in stored.levels(result):
-            blocks = level.samples.in_blocks(
-                lambda _, betas, m=level.means: unconstrained(m, betas), "Fitting"
-            )
-            found = dict(zip(level.samples.reference.cell_types, np.vstack(blocks).T, strict=True)) | found
-    return pd.DataFrame(found, proportions.index)[proportions.columns].mask(proportions.isna())
+        found = pd.concat(map(fit, stored.levels(result)), axis=1)
+    return found.loc[:, ~found.columns.duplicated()][result.proportions.columns].mask(
+        result.proportions.isna()
+    )
 
 
 def _redundant(table: pd.DataFrame) -> list[str]:

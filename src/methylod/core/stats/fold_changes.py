@@ -57,9 +57,8 @@ def log_fold_changes(
         scores = influence[:, None] * np.einsum("sir,sr->ir", residuals, signs / after)
         scores += np.reshape(base, (-1, 1)) * np.einsum("sir,sr->ir", residuals, signs * by_level)
         se = np.sqrt(regression.hc2_weights(np.ones(len(fractions))) @ scores**2)
-        tested = t_test(
-            effect[0] - effect[1], se, regression.freedom(regression.hc2_weights(influence)), alpha
-        )
+        df = regression.freedom(regression.hc2_weights(influence))
+        tested = t_test(effect[0] - effect[1], se, influence, df, alpha)
         gradient = np.einsum("skr,sr->kr", sides, signs * by_level)
         bias = np.sqrt((_SHARED * gradient * (covariance @ gradient)).sum(axis=0).clip(min=0))
         found.append(_allowing_for_bias(tested, bias, alpha))

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.special import stdtr, stdtrit
 
 from methylod.core.jit import Floats, Integers
@@ -22,11 +23,15 @@ class Effect(NamedTuple):
     p_value: Floats
 
 
-def t_test(effect: Floats, se: Floats, df: float, alpha: float) -> Effect:
+def t_test(effect: Floats, se: Floats, influence: Floats, df: float, alpha: float) -> Effect:
     """An outcome that is fitted exactly has no test and no interval: its errors would be rounding errors."""
-    se = np.where(se > _ROUNDING, se, np.nan)
+    se = np.where(se > _ROUNDING * np.linalg.norm(influence), se, np.nan)
     margin = stdtrit(df, 1 - alpha / 2) * se
     return Effect(effect, se, effect - margin, effect + margin, df, 2 * stdtr(df, -np.abs(effect) / se))
+
+
+def _level_sums(levels: Integers, values: Floats) -> Floats:
+    return csr_array((np.ones(len(levels)), (levels, np.arange(len(levels))))) @ values
 
 
 class Regression:
@@ -52,16 +57,11 @@ class Regression:
             self.leverage += 1 / self._sizes[absorbed] - 1 / len(design)
             self.df_residual -= len(self._sizes) - 1
 
-    def _level_sums(self, values: Floats) -> Floats:
-        sums = np.zeros((len(self._sizes), values.shape[1]))
-        np.add.at(sums, self.absorbed, values)
-        return sums
-
     def within(self, values: Floats) -> Floats:
         """Samples x columns, less the means of the absorbed levels, if there are any."""
         if self.absorbed is None:
             return values
-        return values - (self._level_sums(values) / self._sizes[:, None])[self.absorbed]
+        return values - (_level_sums(self.absorbed, values) / self._sizes[:, None])[self.absorbed]
 
     def collinear(self) -> list[int]:
         """The first column that earlier ones determine, followed by those; empty at full rank."""
@@ -90,7 +90,8 @@ class Regression:
         spread = weights**2 @ (1 - 2 * self.leverage) + ((self.q.T * weights @ self.q) ** 2).sum()
         if self.absorbed is not None:
             spread += ((np.bincount(self.absorbed, weights) / self._sizes) ** 2).sum()
-            spread += 2 * (self._level_sums(self.q * weights[:, None]) ** 2).sum(axis=1) @ (1 / self._sizes)
+            sums = _level_sums(self.absorbed, self.q * weights[:, None])
+            spread += 2 * (sums**2).sum(axis=1) @ (1 / self._sizes)
         return float((weights @ (1 - self.leverage)) ** 2 / spread) if spread > 0 else np.nan
 
     def effects(self, outcomes: Floats, columns: list[int], alpha: float) -> list[Effect]:
@@ -98,9 +99,8 @@ class Regression:
         squares, found = self.residuals(outcomes) ** 2, []
         for influence in map(self.influence, columns):
             weights = self.hc2_weights(influence)
-            found.append(
-                t_test(influence @ outcomes, np.sqrt(weights @ squares), self.freedom(weights), alpha)
-            )
+            se = np.sqrt(weights @ squares)
+            found.append(t_test(influence @ outcomes, se, influence, self.freedom(weights), alpha))
         return found
 
 
