@@ -119,6 +119,18 @@ def test_a_refined_run_has_changes_in_its_fine_types(overlapping):
         assert ((rows["lower"] > true) | (rows["upper"] < true)).sum() <= at_most(0.05, 200)
 
 
+def test_read_depth_sharpens_a_change_and_keeps_its_error_rate():
+    reference, rng = ml.references.load(EPIC), np.random.default_rng(0)
+    true = np.tile(rng.dirichlet([12, 2, 1, 4, 2, 2], 400) @ reference.library.T, (2, 1))
+    depth = 1 + rng.negative_binomial(1, 0.1, true.shape)
+    adata = studies.as_visits(*np.split(rng.binomial(depth, true) / depth, 2), reference.probes)
+    plain = studies.changes(adata, reference)
+    adata.layers["depth"] = depth.astype(np.float32)
+    table = studies.changes(adata, reference)
+    assert table["changed"].mean() * 400 <= at_most(0.05, 400)
+    assert table["change"].std() < 0.8 * plain["change"].std()
+
+
 def test_pairs_are_consecutive_in_time_and_ignore_other_samples(series):
     table = change(series)
     assert list(table) == ["subject", "first", "second", "cell_type", "change", "lower", "upper", "changed"]

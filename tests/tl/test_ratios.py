@@ -103,9 +103,9 @@ def test_any_ratio_is_empty_or_inside_its_interval(fractions, factor):
 
 
 def test_every_blood_reference_has_the_main_ratios(shared):
-    catalogue = ml.references.catalogue().query("kind != 'data set'")
+    tissues = (ml.references.catalogue(tissue=tissue) for tissue in ("blood", "cord blood"))
+    catalogue = pd.concat(tissues).query("kind != 'data set'")
     found = {name: definitions(ml.references.load(name).cell_types) for name in catalogue["name"]}
-    assert found.pop("epidish-tissue3") == {}
     assert all({"NLR", "LMR", "CD4_CD8"} <= set(ratios) for ratios in found.values())
     assert found["idol-cord"]["NLR"] == "Gran / (CD8T + CD4T + NK + Bcell)"
     assert found["epidish-blood7"]["NLR"] == "Neutro / (B + NK + CD4T + CD8T)"

@@ -14,6 +14,7 @@ Under the key "proportions", a result is:
 """
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Literal, NamedTuple, NotRequired, TypedDict, TypeVar
 
 import numpy as np
@@ -144,8 +145,12 @@ class Result:
     def _slot(self, part: str) -> str:
         return self.key if part == "estimate" else f"{self.key}_{part}"
 
+    @property
+    def obsm(self) -> Mapping[str, pd.DataFrame]:
+        return self.adata.obsm
+
     def _read(self, *parts: str, step: str = "ml.run") -> list[pd.DataFrame]:
-        stored, slots = self.adata.obsm, list(map(self._slot, parts))  # anndata checks obsm on every access.
+        stored, slots = self.obsm, list(map(self._slot, parts))
         for slot in slots:
             if slot not in stored:
                 raise InputError(f"obsm['{slot}'] is missing. Call {step} first.")
@@ -292,6 +297,14 @@ class Result:
     def store(self, frames: Frames, **about: object) -> None:
         """Add a table that is derived from the estimates, and facts about it."""
         self._write(dict(zip(_parts(type(frames)), frames, strict=True)), about)
+
+
+class Snapshot(Result):
+    """For code that reads many parts and writes none, since anndata checks all of `obsm` on every access."""
+
+    @cached_property
+    def obsm(self) -> Mapping[str, pd.DataFrame]:
+        return self.adata.obsm
 
 
 def checked_findings(stored: object, samples: pd.Index) -> pd.DataFrame:

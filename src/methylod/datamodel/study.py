@@ -29,11 +29,11 @@ class Study(NamedTuple):
 
 def _flags(adata: AnnData, key: str, keep_flagged: bool) -> dict[str, np.ndarray]:
     """What the run found wrong with samples, or else what their reader did."""
-    if key in adata.obsm and f"{key}_qc" in adata.obsm:
-        result = results.Result(adata, key)
+    result = results.Snapshot(adata, key)
+    if f"{key}_qc" in result.obsm:
         qc, flags = result.qc, {"without estimates": np.isnan(result.proportions.to_numpy()).any(axis=1)}
     else:
-        qc, flags = results.checked_findings(adata.obsm.get(results.READER_QC), adata.obs_names), {}
+        qc, flags = results.checked_findings(result.obsm.get(results.READER_QC), adata.obs_names), {}
     if not keep_flagged and (flagged := results.withheld(qc)).any():
         kinds = qc["status"].astype(str).str.split(":").str[0].to_numpy()
         flags |= {f"flagged {kind}": kinds == kind for kind in np.unique(kinds[flagged])}

@@ -59,7 +59,7 @@ def _noise_sd(result: Result, levels: list[stored.Level], rows: np.ndarray) -> p
 def repeatability(result: Result) -> pd.DataFrame:
     """The table of `ml.get.repeatability`."""
     levels = stored.levels(result)
-    proportions, rows = result.proportions, np.flatnonzero(result.qc["status"].to_numpy() == OK)
+    proportions, rows = result.uncorrected, np.flatnonzero(result.qc["status"].to_numpy() == OK)
     if len(rows) < (needed := fewest_samples(proportions.shape[1])):
         table = pd.DataFrame(columns=COLUMNS).astype(dict.fromkeys(COLUMNS[1:], float))
         table.attrs["note"] = (

@@ -62,7 +62,9 @@ def _shares(levels: list[stored.Level], fractions: np.ndarray) -> list[np.ndarra
 
 
 def _at_level(level: stored.Level, first: np.ndarray, second: np.ndarray, spread: float) -> core.Change:
-    return core.between(level.means, level.samples.betas(first), level.samples.betas(second), None, spread)
+    samples = level.samples
+    weights = core.read_weights(samples.depth(first), samples.depth(second))
+    return core.between(level.means, samples.betas(first), samples.betas(second), weights, spread)
 
 
 def _overlaps(levels: list[stored.Level]) -> list[float]:
@@ -79,7 +81,7 @@ def _fit(
     result: Result, levels: list[stored.Level], pairs: np.ndarray, sums: list[list[int]], alpha: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Pairs x sums: the changes, and the half-widths of their intervals."""
-    fractions, overlaps = result.proportions[levels[-1].cell_types].to_numpy(), _overlaps(levels)
+    fractions, overlaps = result.uncorrected[levels[-1].cell_types].to_numpy(), _overlaps(levels)
 
     def of_block(block: slice) -> core.Change:
         first, second = pairs[:, block]

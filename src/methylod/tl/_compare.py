@@ -1,7 +1,7 @@
 """Composition between groups, or along a numeric variable."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from methylod.core.stats.regression import Effect, benjamini_hochberg
 from methylod.datamodel.batches import joined
 from methylod.datamodel.design_matrix import Design
 from methylod.datamodel.lineages import sides_of
-from methylod.datamodel.results import Result
+from methylod.datamodel.results import Result, Snapshot
 from methylod.datamodel.study import Study, study_of
 from methylod.errors import InputError, listed
 from methylod.fitting import stored
@@ -28,37 +28,52 @@ _ROUNDING = 1e-9
 Rows = dict[str, np.ndarray]
 
 
-class _Measure(NamedTuple):
-    """Samples x names. Where `raw` is the same in all samples compared, there is nothing to test."""
+class _Outcomes(NamedTuple):
+    """One row an outcome. Where `raw` is the same in all samples compared, there is nothing to test."""
 
-    names: list[str]
+    measure: np.ndarray
+    name: np.ndarray
     values: np.ndarray
     raw: np.ndarray
     censored: np.ndarray
 
 
-def _measures(result: Result, usable: np.ndarray) -> dict[str, _Measure]:
-    """The measures that each sample has a value of."""
-    estimates, lineages, pooled = result.estimates, result.lineages, result.pooled_lineages
-    names, fractions = list(estimates.estimate), estimates.estimate.to_numpy()[usable]
-    censored, chosen = (
-        ~estimates.detected.to_numpy(bool)[usable],
-        lineages.estimate.columns.get_indexer(pooled),
+def _rows_of(frame: pd.DataFrame, usable: np.ndarray) -> np.ndarray:
+    """Columns x usable samples."""
+    return np.ascontiguousarray(frame.to_numpy().T if usable.all() else frame.to_numpy().T[:, usable])
+
+
+def _outcomes(result: Result, usable: np.ndarray, least: np.ndarray) -> _Outcomes:
+    """The measures that each sample has a value of, without those that never vary."""
+    estimates, lineages = result.estimates, result.lineages
+    fractions, types = _rows_of(estimates.estimate, usable), estimates.estimate.columns.to_numpy(object)
+    pooled = lineages.estimate.columns.isin(result.pooled_lineages)
+    sums, lineage_names = (
+        _rows_of(lineages.estimate, usable)[pooled],
+        lineages.estimate.columns.to_numpy(object),
     )
-    sums, found = lineages.estimate.to_numpy()[usable][:, chosen], lineages.detected.to_numpy(bool)[usable]
+    censored, of_sums = (1 - _rows_of(each.detected, usable).mean(axis=1) for each in (estimates, lineages))
     measures = {
-        "proportion": _Measure(names, fractions, fractions, censored),
-        "lineage": _Measure(pooled, sums, sums, ~found[:, chosen]),
+        "proportion": (types, fractions, fractions, censored),
+        "lineage": (lineage_names[pooled], sums, sums, of_sums[pooled]),
     }
     # The logarithm of a type that is mostly near 0 shows how noisy the arrays are, and spreads to every CLR.
-    least = stored.stand_ins(result)
-    clear = np.flatnonzero((fractions < least).mean(axis=0) <= MOST_NEAR_ZERO)
-    if rare := [name for k, name in enumerate(names) if k not in clear]:
-        log.info("Left out of the centred log-ratios, since mostly near 0: %s.", listed(rare, 30))
-    if len(clear) > 1:
-        positive = np.maximum(fractions, least)[:, clear]
-        measures["clr"] = _Measure([names[k] for k in clear], clr(positive), positive, censored[:, clear])
-    return measures
+    clear = (fractions < least[:, None]).mean(axis=1) <= MOST_NEAR_ZERO
+    if not clear.all():
+        log.info("Left out of the centred log-ratios, since mostly near 0: %s.", listed(types[~clear], 30))
+    if clear.sum() > 1:
+        positive = np.maximum(fractions[clear], least[clear, None])
+        measures["clr"] = types[clear], clr(positive.T).T, positive, censored[clear]
+    labels = np.array(list(measures), object).repeat([len(parts[0]) for parts in measures.values()])
+    found = _Outcomes(labels, *map(np.concatenate, zip(*measures.values(), strict=True)))
+
+    varies = np.ptp(found.raw, axis=1) > _ROUNDING
+    if not varies.any():
+        raise InputError("Every sample has the same composition, so there is nothing to compare.")
+    if varies.all():
+        return found
+    log.info("Left out, since the same in every sample: %s.", listed((labels + " " + found.name)[~varies]))
+    return _Outcomes._make(part[varies] for part in found)
 
 
 def _group_means(values: np.ndarray, design: Design) -> np.ndarray:
@@ -66,107 +81,88 @@ def _group_means(values: np.ndarray, design: Design) -> np.ndarray:
     if design.groups is None:
         return np.array([np.full(values.shape[1], np.nan), values.mean(axis=0)])
     members = design.groups.codes == np.arange(len(design.groups.categories))[:, None]
-    return members @ values / members.sum(axis=1, keepdims=True)
+    return (members / members.sum(axis=1, keepdims=True)) @ values
 
 
-def _blanked(effect: Effect, blank: np.ndarray, value: float) -> Rows:
+def _tested(effect: Effect, blank: np.ndarray, value: float) -> Rows:
+    """The columns of a test; where it is `blank`, only an effect of `value`."""
     columns = {name: np.where(blank, np.nan, part) for name, part in effect._asdict().items()}
     return columns | {"effect": np.where(blank, value, effect.effect)}
 
 
-def _differences(measure: _Measure, design: Design, n_columns: int, alpha: float) -> list[Rows]:
-    """For each column of the variable, the rows of the outcomes that vary."""
-    varies = np.ptp(measure.raw, axis=0) > _ROUNDING
-    names, values, raw = np.array(measure.names, object), measure.values[:, varies], measure.raw[:, varies]
-    if not varies.all():
-        log.info("Left out, since the same in every sample: %s.", listed(names[~varies]))
-    means, censored, found = _group_means(values, design), measure.censored.mean(axis=0)[varies], []
-    for at, effect in enumerate(design.regression.effects(values, list(range(1, n_columns + 1)), alpha), 1):
-        compared = raw if design.groups is None else raw[np.isin(design.groups.codes, [0, at])]
-        described = {
-            "name": names[varies],
-            "mean": means[at],
-            "baseline_mean": means[0],
-            "censored": censored,
-        }
-        found.append(described | _blanked(effect, np.ptp(compared, axis=0) <= _ROUNDING, 0.0))
-    return found
+def _differences(outcomes: _Outcomes, design: Design, alpha: float) -> Iterator[Rows]:
+    """The outcomes' rows, for each group but the baseline, or for the slope."""
+    means = _group_means(outcomes.values.T, design)
+    described = {"measure": outcomes.measure, "name": outcomes.name, "censored": outcomes.censored}
+    for at, effect in enumerate(
+        design.regression.effects(outcomes.values.T, [*range(1, len(means))], alpha), 1
+    ):
+        constant = np.zeros(len(outcomes.name), bool)
+        if design.groups is not None and len(means) > 2:
+            constant = np.ptp(outcomes.raw[:, np.isin(design.groups.codes, [0, at])], axis=1) <= _ROUNDING
+        yield described | {"mean": means[at], "baseline_mean": means[0]} | _tested(effect, constant, 0.0)
 
 
-def _fold_changes(result: Result, usable: np.ndarray, design: Design, alpha: float) -> list[Rows]:
-    """For each column of the variable, the rows of the ratios."""
-    definitions, cell_types = result.definitions("ratios"), list(result.proportions)
-    fractions, sides = result.proportions.to_numpy()[usable], np.zeros((2, len(cell_types), len(definitions)))
+def _fold_changes(result: Result, study: Study, least: np.ndarray, alpha: float) -> Iterator[Rows]:
+    """The ratios' rows, for each group but the baseline, or for the slope."""
+    (usable, design, _), definitions = study, result.definitions("ratios")
+    fractions, cell_types = _rows_of(result.proportions, usable).T, list(result.proportions)
+    sides = np.zeros((2, len(cell_types), len(definitions)))
     for at, text in enumerate(definitions.values()):
         for side, members in zip(sides, sides_of(text, cell_types), strict=True):
             side[members, at] = 1
     shares = None if design.groups is None else np.bincount(design.groups.codes)[1:] / len(fractions)
     typical = np.flatnonzero(usable)[:: 1 + len(fractions) // 1000]
-    covariance = np.nan_to_num(result.covariance[typical]).mean(axis=0)
+    covariance = np.nan_to_num(result.covariance[typical].mean(axis=0))
     effects = log_fold_changes(design.regression, shares, fractions, sides, covariance, alpha)
 
     levels = _group_means(fractions, design) @ sides
-    least = np.where(sides, stored.stand_ins(result)[:, None], np.inf).min(axis=1, keepdims=True)
-    absent = (levels <= _ROUNDING).any(axis=0) | (levels < least).all(axis=0)
+    near_zero = levels < np.where(sides, least[:, None], np.inf).min(axis=1, keepdims=True)
+    absent = (levels <= _ROUNDING).any(axis=0) | near_zero.all(axis=0)
     means = np.log(np.divide(levels[0], levels[1], out=np.full(absent.shape, np.nan), where=~absent))
-    censored = result.ratios.censored[list(definitions)].to_numpy(bool)[usable].mean(axis=0)
-    names, found = np.array(list(definitions), object), []
+    names, censored = np.array(list(definitions), object), result.ratios.censored
+    described = {"measure": np.full(len(names), "log_ratio", object), "name": names}
+    described["censored"] = _rows_of(censored, usable).mean(axis=1)[censored.columns.get_indexer(names)]
     for at, effect in enumerate(effects, 1):
         blank = absent[0] | absent[at] | np.isnan(effect.effect)
         if blank.any():
             log.info(
                 "No fold change, since a group lacks a side, or nearly lacks both: %s.", listed(names[blank])
             )
-        described = {"name": names, "mean": means[at], "baseline_mean": means[0], "censored": censored}
-        found.append(described | _blanked(effect, blank, np.nan))
-    return found
+        yield described | {"mean": means[at], "baseline_mean": means[0]} | _tested(effect, blank, np.nan)
 
 
-def _table(by: str, design: Design, found: dict[str, list[Rows]]) -> pd.DataFrame:
-    """The rows of each measure and column of the variable, ordered by that column."""
-    parts = [rows for of_column in zip(*found.values(), strict=True) for rows in of_column]
-    columns = {name: np.concatenate([rows[name] for rows in parts]) for name in parts[0]}
-    column, measure = np.divmod(
-        np.arange(len(parts)).repeat([len(rows["name"]) for rows in parts]), len(found)
-    )
+def _compared_groups(design: Design, group: np.ndarray) -> dict[str, object]:
+    """The columns that say who is compared, for rows about the numbered groups."""
     if design.groups is None:
-        about = {"group": "", "baseline": "", "n": len(design.matrix), "n_baseline": np.nan}
-    else:
-        names, sizes = np.array(design.groups.categories, object), np.bincount(design.groups.codes)
-        about = {
-            "group": names[1 + column],
-            "baseline": names[0],
-            "n": sizes[1 + column],
-            "n_baseline": sizes[0],
-        }
-    fdr, measures = np.empty(len(measure)), np.array(list(found), object)[measure]
-    for at in range(len(found)):
-        fdr[measure == at] = benjamini_hochberg(columns["p_value"][measure == at])
-    with np.errstate(over="ignore"):
-        folds = {
-            name: np.where(measures == "log_ratio", np.exp(columns[source]), np.nan)
-            for name, source in {
-                "fold_change": "effect",
-                "fold_lower": "lower",
-                "fold_upper": "upper",
-            }.items()
-        }
-    numbers = {name: columns[name] for name in ("mean", "baseline_mean", *Effect._fields)}
-    rest = {"fdr": fdr, "censored": columns["censored"]}
-    return pd.DataFrame(
-        {"measure": measures, "name": columns["name"], "by": by} | about | numbers | rest | folds
-    )
+        return {"group": "", "baseline": "", "n": len(design.matrix), "n_baseline": np.nan}
+    names, sizes = np.array(design.groups.categories, object), np.bincount(design.groups.codes)
+    return {"group": names[group], "baseline": names[0], "n": sizes[group], "n_baseline": sizes[0]}
 
 
 def compared(adata: AnnData, study: Study, alpha: float = ALPHA, key: str = KEY) -> pd.DataFrame:
     """The table of `compare`, for a study that has been set up."""
-    result, (usable, design, _) = Result(adata, key), study
-    by = design.owners[1]
-    n_columns, measures = design.owners[1:].count(by), _measures(result, usable)
-    if not (np.ptp(measures["proportion"].values, axis=0) > _ROUNDING).any():
-        raise InputError("Every sample has the same composition, so there is nothing to compare.")
-    found = {name: _differences(measure, design, n_columns, alpha) for name, measure in measures.items()}
-    return _table(by, design, found | {"log_ratio": _fold_changes(result, usable, design, alpha)})
+    result, design = Snapshot(adata, key), study.design
+    least = stored.stand_ins(result)
+    differences = _differences(_outcomes(result, study.usable, least), design, alpha)
+    by_group = list(zip(differences, _fold_changes(result, study, least, alpha), strict=True))
+    found = {
+        name: np.concatenate([rows[name] for two in by_group for rows in two]) for name in by_group[0][0]
+    }
+
+    measure = found["measure"]
+    fdr, group = np.empty(len(measure)), np.arange(1, len(by_group) + 1).repeat(len(measure) // len(by_group))
+    for name in set(measure):
+        fdr[measure == name] = benjamini_hochberg(found["p_value"][measure == name])
+    table = {"measure": measure, "name": found["name"], "by": design.owners[1]} | _compared_groups(
+        design, group
+    )
+    table |= {name: found[name] for name in ("mean", "baseline_mean", *Effect._fields)}
+    table |= {"fdr": fdr, "censored": found["censored"]}
+    with np.errstate(over="ignore"):
+        for name, source in {"fold_change": "effect", "fold_lower": "lower", "fold_upper": "upper"}.items():
+            table[name] = np.where(measure == "log_ratio", np.exp(found[source]), np.nan)
+    return pd.DataFrame(table)
 
 
 def compare(

@@ -30,8 +30,8 @@ def _unconstrained(result: Result) -> pd.DataFrame:
 
     with parallel.using(None):
         found = pd.concat(map(fit, stored.levels(result)), axis=1)
-    return found.loc[:, ~found.columns.duplicated()][result.proportions.columns].mask(
-        result.proportions.isna()
+    return found.loc[:, ~found.columns.duplicated()][result.uncorrected.columns].mask(
+        result.uncorrected.isna()
     )
 
 
@@ -44,7 +44,7 @@ def _redundant(table: pd.DataFrame) -> list[str]:
 
 
 def _all_types(result: Result) -> pd.DataFrame:
-    table = result.proportions.copy()
+    table = result.uncorrected.copy()
     if stored.libraries(result) and (redundant := _redundant(table)):
         log.info(
             "The estimates of %s are constant or follow from the others, so the covariates have their "
@@ -56,7 +56,7 @@ def _all_types(result: Result) -> pd.DataFrame:
 
 
 def _log_ratios(result: Result, transform: Transform, last: str) -> pd.DataFrame:
-    positive = np.maximum(result.proportions, stored.stand_ins(result))
+    positive = np.maximum(result.uncorrected, stored.stand_ins(result))
     names = list(positive.columns.drop(last))
     ordered = positive[[*names, last]].to_numpy()
     values = compositions.ilr(ordered) if transform == "ilr" else compositions.clr(ordered)[:, :-1]
@@ -69,7 +69,8 @@ def covariates(
     """The composition as covariates: every cell type, with full rank beside an intercept.
 
     By default they are the estimates, with no floor. Where those would make a design singular, because a type
-    is 0 in every sample or because they sum to 1, that type has its unconstrained estimate.
+    is 0 in every sample or because they sum to 1, that type has its unconstrained estimate. After a
+    calibration on controls they are the uncorrected estimates, in which betas are linear.
 
     Parameters
     ----------
@@ -100,7 +101,7 @@ def covariates(
     """
     check_choice("transform", transform, Transform)
     result = Result(adata, key)
-    estimates = result.proportions
+    estimates = result.uncorrected
     if drop is not None and drop not in estimates:
         raise unknown("cell type", drop, estimates.columns)
     keeps_all = drop is None and transform in ("none", "unconstrained")

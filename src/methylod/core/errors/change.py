@@ -21,6 +21,7 @@ from methylod.core.jit import Floats, kernel
 # The prior SD of a, b and c: at least twice what they are between Houseman's replicates.
 DISTORTION_SD = 0.1
 _DISTORTIONS = 3
+_READS_LIKE_AN_ARRAY = 300  # At this depth, sampling reads adds about as much noise as an array has.
 _LEAST_VARIANCE = 1e-8
 # With this many CpGs a term, a pair's own mu hardly moves the leverages, so complete pairs share them.
 _MANY = 20
@@ -187,6 +188,15 @@ def _fit_pairs(
             found.estimate[i, k] = coefficients[k]
         for k in range(n_free + 1):
             found.freedom[i, k] = freedom[k]
+
+
+def read_weights(first_depth: Floats | None, second_depth: Floats | None) -> Floats | None:
+    """The precision of each difference, relative to one between arrays. A depth of NaN is an array's."""
+    if first_depth is None or second_depth is None:
+        return None
+    return 1 / (
+        1 + _READS_LIKE_AN_ARRAY * (np.nan_to_num(1 / first_depth) + np.nan_to_num(1 / second_depth)) / 2
+    )
 
 
 def between(

@@ -73,7 +73,8 @@ class Regression:
         return [first, *np.flatnonzero(np.abs(weights) > 1e-6).tolist()]
 
     def residuals(self, outcomes: Floats) -> Floats:
-        return self.within(outcomes) - self.q @ (self.q.T @ outcomes)
+        fitted = ((outcomes.T @ self.q) @ self.q.T).T  # Each outcome is contiguous, as callers keep them.
+        return np.subtract(self.within(outcomes), fitted, out=fitted)
 
     def influence(self, column: int) -> Floats:
         """The coefficient of a column is `influence @ outcomes`."""
