@@ -77,7 +77,7 @@ def test_a_late_block_is_masked_and_checked_like_the_first(tmp_path, monkeypatch
     (path := tmp_path / "betas.csv").write_text(rows + "cg99999999,0.5,0.2\n")
     values = np.hstack([block.values for block in stream(path, cells=20).blocks])
     np.testing.assert_array_equal(values, [[0.5] * 300 + [np.nan]])
-    for last, message in [("cg99999999,-999,0", "-999 in sample A"), ("cg00000000,0.6,0", "lines 2 and 302")]:
+    for last, message in [("cg99999999,-999,0", "-999 in sample A"), ("cg00000000,0.9,0", "lines 2 and 302")]:
         path.write_text(f"{rows}{last}\n")
         with pytest.raises(ml.InputError, match=message):
             list(stream(path, cells=20).blocks)

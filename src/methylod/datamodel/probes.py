@@ -1,5 +1,6 @@
 """Matching probes by name, averaging their replicates, and reading a library's betas out of an AnnData."""
 
+import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -16,6 +17,11 @@ from methylod.errors import InputError, listed, unknown
 # EPICv2 and MSA add the strand, the conversion strand, the design and a replicate number: cg33549965_BC21.
 SUFFIX = r"(?i)_[tb][co][12]\d+$"
 Names: TypeAlias = Sequence[object] | pd.Index | pd.Series | pa.Array | pa.ChunkedArray
+Where: TypeAlias = Callable[[Sequence[int]], str]
+# Beyond these, repeated names are more likely of two tables that were stacked.
+MOST_REPLICATED, LARGEST_GAP = 0.25, 0.25
+
+log = logging.getLogger("methylod")
 
 
 def texts(names: Names | Iterable[object]) -> pa.Array:
@@ -88,26 +94,46 @@ def match(names: Names, probes: Iterable[object] | None) -> Matching:
     return Matching(positions, names.filter(kept), found.indices.to_numpy(), library)
 
 
-def average(values: np.ndarray, found: Matching, where: Callable[[Sequence[int]], str]) -> np.ndarray:
+def could_be_replicates(repeated: pa.Array, n_probes: int) -> bool:
+    """Whether these repeated names may have lost a suffix. Few probes of an array have replicates."""
+    are_probes = pc.all(pc.match_substring_regex(repeated, r"(?i)^(cg\d|rs\d|ch\.|nv-)")).as_py()
+    return bool(are_probes) and len(pc.unique(repeated)) <= MOST_REPLICATED * n_probes
+
+
+def _distinct(values: np.ndarray, found: Matching, where: Where, are_replicates: bool) -> np.ndarray:
+    """The columns that count. A repeat of a name counts only if it differs, and is taken for a replicate."""
+    codes = pc.utf8_lower(found.names).dictionary_encode().indices.to_numpy()
+    firsts = np.unique(codes, return_index=True)[1]
+    repeats = np.flatnonzero(firsts[codes] != np.arange(len(codes)))
+    seen = {(codes[first], values[:, first].tobytes()) for first in np.unique(firsts[codes[repeats]])}
+    others = []
+    for repeat in repeats:
+        if (column := (codes[repeat], values[:, repeat].tobytes())) not in seen:
+            seen.add(column)
+            others.append(repeat)
+    if others and not are_replicates:
+        gaps = np.abs(values[:, others] - values[:, firsts[codes[others]]])
+        agree = np.sum(gaps > LARGEST_GAP) <= np.sum(gaps <= LARGEST_GAP)
+        if not (agree and could_be_replicates(found.names.take(others), len(firsts))):
+            place = where(list(found.positions[[firsts[codes[others[0]]], others[0]]]))
+            raise InputError(
+                f"{place}: probe {found.names[others[0]]} is repeated with different values. Keep one row "
+                "for each probe, or keep the suffixes of EPICv2 replicates (such as _BC21) so that they are "
+                "averaged."
+            )
+        log.info("Averaged %d probes that are repeated, as EPICv2 replicates are.", len(set(codes[others])))
+    return np.union1d(firsts, np.array(others, np.intp))
+
+
+def average(values: np.ndarray, found: Matching, where: Where, are_replicates: bool = False) -> np.ndarray:
     """One column per group, from one per matched name: the mean of the replicates that are not missing.
 
-    Replicates differ in their suffix. A name that is simply repeated counts once, and must repeat its values.
-    `where` describes positions among the names, for that message.
+    Replicates differ in their suffix, unless it was cut. Then they must be few, and agree, or be vouched for
+    by `are_replicates`. `where` describes positions among the names, for a message.
     """
     if found.is_one_to_one:
         return values
-    codes = pc.utf8_lower(found.names).dictionary_encode().indices.to_numpy()
-    distinct = np.unique(codes, return_index=True)[1]
-    repeats = np.flatnonzero(distinct[codes] != np.arange(len(codes)))
-    again, before = values[:, repeats], values[:, distinct[codes[repeats]]]
-    differs = ((again != before) & ~(np.isnan(again) & np.isnan(before))).any(axis=0)
-    if differs.any():
-        second = repeats[differs.argmax()]
-        place = where(list(found.positions[[distinct[codes[second]], second]]))
-        raise InputError(
-            f"{place}: probe {found.names[second]} is repeated with different values. Keep one of them, or "
-            "keep the suffixes of EPICv2 replicates (such as _BC21) so that they are averaged."
-        )
+    distinct = _distinct(values, found, where, are_replicates)
     groups = found.groups[distinct]
     means = values[:, found.firsts].astype(np.float64)
     shared = np.flatnonzero(np.bincount(groups)[groups] > 1)

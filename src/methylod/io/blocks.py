@@ -38,6 +38,7 @@ class Request:
     layer: str | None = None
     coordinates: Table | None = None
     min_depth: int = 1
+    are_replicates: bool = False  # whether repeated names are known to be replicates that lost their suffix
     cells: int | None = None  # about the most values in a block; None if the blocks will be joined
 
     @cached_property
@@ -69,8 +70,10 @@ class Block:
     var: pd.DataFrame | None = None
     qc: pd.DataFrame | Mapping[str, Sequence[object]] | None = None
     fault: str | None = None  # what makes the values unusable, if other files of the same folder may be fine
+    left_out: Sequence[str] = ()  # the columns that hold no values
     by_sample: bool = False
-    all_names: Callable[[], Names] = tuple  # those of every block, to foresee replicates; may read the file
+    # The CpGs of every block, or their samples if `by_sample`. It may have to read the file.
+    all_names: Callable[[], Names] = tuple
 
     def where(self, positions: Sequence[int]) -> str:
         if self.lines is None:
@@ -156,17 +159,17 @@ def as_betas(block: Block, request: Request) -> Block:
     is_found = found.library >= 0
     groups = found.library[is_found]
 
-    def by_probe(values: np.ndarray) -> np.ndarray:
-        means = average(values, found, block.where)
+    def by_probe(values: np.ndarray, are_replicates: bool) -> np.ndarray:
+        means = average(values, found, block.where, are_replicates)
         return means if request.probes is None else _reordered(means, groups)
 
     return replace(
         block,
-        values=by_probe(betas),
+        values=by_probe(betas, request.are_replicates),
         samples=samples,
         names=found.group_names if request.probes is None else pd.Index(request.probes)[is_found],
         lines=None,
-        depth=None if block.depth is None else by_probe(block.depth[:, found.positions]),
+        depth=None if block.depth is None else by_probe(block.depth[:, found.positions], True),
         scale="beta",
         var=None if block.var is None else block.var.iloc[found.positions[found.firsts[groups]]],
     )

@@ -1,40 +1,54 @@
-"""What the columns of a matrix hold: betas, signals, detection p-values or annotation."""
+"""What the columns of a matrix hold: betas, signals, detection p-values or annotation.
+
+A name only proposes a role. A sample may be called "Early detection", "Pancreas beta" or "pos", so the values
+and the other columns must agree.
+"""
 
 import logging
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
-from methylod.datamodel.probes import Names
+from methylod.datamodel.probes import Names, texts
+from methylod.datamodel.scale import HIGHEST
 from methylod.errors import InputError, listed
+from methylod.io import dialect
 from methylod.io.blocks import Block
-from methylod.io.dialect import ID_HEADER, has_fractions
+from methylod.io.numbers import numbers
 from methylod.io.sheets.sample_names import file_sample, match_names
 from methylod.options import DETECTION_P
 
 log = logging.getLogger("methylod")
 
-
 _MEASURES = {
-    "p": r"detection[ ._]?p[ ._-]?(?:val(?:ue)?s?)?|det[ ._]?p(?:val)?|p[ ._-]?val(?:ue)?s?|detection|"
+    # GEO has "Detection Pval", "DetPvalue", "detP" and misspellings such as "DectionPvalue".
+    "p": r"de[ct][a-z]{0,7}[ ._-]?p(?:[ ._-]?val(?:ue)?s?)?|p[ ._-]?val(?:ue)?s?|detection|"
     r"poobah(?:[ ._]?p(?:val(?:ue)?s?)?)?",
-    "u": r"un[ ._]?meth(?:ylated)?(?:[ ._]?(?:signal|intensity)s?)?|signal[ ._]?a",
+    "u": r"un[ ._-]?meth(?:ylated)?(?:[ ._]?(?:signal|intensity)s?)?|signal[ ._]?a",
     "m": r"meth(?:ylated)?(?:[ ._]?(?:signal|intensity)s?)?|signal[ ._]?b",
     "beta": r"(?:avg|average)[ ._]?beta|beta(?:[ ._]?values?)?",
 }
 _ANY = "|".join(f"(?P<{role}>{pattern})" for role, pattern in _MEASURES.items())
 # R and pandas number repeated headers: "Detection.Pval.1".
 _AFTER = re.compile(rf"(?i)(?P<sample>.*?)(?:^|[ ._:-]+)(?:{_ANY})(?:\.+\d+)?")
+_JOINED = re.compile(rf"(?i)(?P<sample>.*?)[ ._:-]*(?:{_ANY})(?:\.+\d+)?")
 _BEFORE = re.compile(rf"(?i)(?:{_ANY})[ ._:-]+(?P<sample>.+)")
-_HINT = re.compile(r"(?i)det|val|meth|signal|beta|poobah")
+_HINT = re.compile(r"(?i)de[ct]|val|meth|signal|beta|poobah")
+_LONGEST_NAME = 200
+_CHROMOSOME = r"chr|chrom|chromosome|seqnames"
+_EVERYDAY_WORDS = r"pos|position|start|end|gene|symbol"
 _ANNOTATION = re.compile(
-    r"(?i)chr|chrom|chromosome|seqnames|pos|position|start|end|strand|mapinfo|genomic.coordinate|genome.build|"
-    r"gene|(gene.)?symbol|gene.(id|name|type)|ucsc.\w+|probeid.[ab]|address[ab].id|infinium.design.type|"
+    rf"(?i){_CHROMOSOME}|{_EVERYDAY_WORDS}|strand|mapinfo|genomic.coordinate|genome.build|(start|end)cpg|"
+    r"gene.(id|name|type|symbol)|position.to.tss|ucsc.\w+|probeid.[ab]|address[ab].id|infinium.design.type|"
     r"__index_level_\d+__|unnamed\.+\d+"
 )
 _ROW_NUMBERS = re.compile(r"X(\.\d+)?|V1|\.\.\.\d+")
+# A probe is detected at a far smaller p-value than this, and an array has few betas below it.
+_SMALL = 0.05
+_FEWEST_TO_JUDGE = 10
 
 
 @dataclass
@@ -53,10 +67,8 @@ class Roles:
         every = np.unique(np.concatenate([self.beta, self.m, self.u, self.p]))
         return every[every >= 0]
 
-    def of(self, samples: slice) -> "Roles":
-        return Roles(
-            self.samples[samples], self.beta[samples], self.m[samples], self.u[samples], self.p[samples]
-        )
+    def of(self, some: slice) -> "Roles":
+        return Roles(self.samples[some], self.beta[some], self.m[some], self.u[some], self.p[some])
 
     def block(self, table: np.ndarray, source: str, probes: Names) -> Block:
         """From a table of probes x `columns`. From signals, beta = M / (M + U), with no offset."""
@@ -69,8 +81,8 @@ class Roles:
             found = Block(source, take(self.beta), self.samples, probes)
         else:
             signals = np.maximum([take(self.m), take(self.u)], 0)  # Background subtraction can go below zero.
-            _refuse_thousands(signals, source)
             with np.errstate(invalid="ignore"):
+                _refuse_thousands(signals, source)
                 found = Block(source, signals[0] / signals.sum(axis=0), self.samples, probes, scale="beta")
         if len(self.p):
             failed = (take(np.maximum(self.p, 0)) > DETECTION_P) & (self.p >= 0)[:, None]
@@ -86,101 +98,202 @@ def _refuse_thousands(signals: np.ndarray, source: object) -> None:
         raise InputError(f"{source}: the signals seem to have thousands separators. Save them without.")
 
 
-def is_annotation(name: str) -> bool:
-    return bool(ID_HEADER.fullmatch(name) or _ANNOTATION.fullmatch(name))
-
-
 def _parse(name: str) -> tuple[str, str, str]:
-    """A column's sample, its role, and the words that gave the role."""
-    found = _HINT.search(name) and (_AFTER.fullmatch(name) or _BEFORE.fullmatch(name))
+    """A column's sample, the role that its name proposes, and the words that propose it."""
+    if len(name) > _LONGEST_NAME or not _HINT.search(name):
+        return name, "", ""
+    apart, joined = _AFTER.fullmatch(name) or _BEFORE.fullmatch(name), _JOINED.fullmatch(name)
+    # "Jun Methylated" is not J's "un Methylated", but "S1Detection Pval" is S1's.
+    found = joined if not apart or (apart["p"] and joined and joined["p"]) else apart
     if not found:
         return name, "", ""
     role = next(role for role in _MEASURES if found[role])
     return found["sample"], role, found[role].lower()
 
 
-def describing(names: Sequence[str], key: int, preview: Callable[[int], list[str]]) -> set[int]:
-    """The columns of annotation and of row numbers. One with fractions is a sample, even if called "pos"."""
-    return {
-        column
-        for column, name in enumerate(names)
-        if column != key and (is_annotation(name) or (column < key and _ROW_NUMBERS.fullmatch(name)))
-        if not has_fractions(preview(column))
-    }
+class _Header:
+    """A table's columns, sorted by role as far as it is settled."""
 
+    def __init__(self, names: Sequence[str], preview: Callable[[int], list[str]], source: str) -> None:
+        self.names, self.preview, self.source = names, cache(preview), source
+        self.having: dict[str, dict[int, str]] = {role: {} for role in ("", *_MEASURES)}  # column: sample
+        self.words: dict[int, str] = {}
 
-def assign(names: Sequence[str], key: int, skipped: set[int], mask: bool, source: str) -> Roles:
-    """The roles of all columns but `key` and `skipped`. A sample with no name is named after the source."""
-    having: dict[str, dict[int, str]] = {role: {} for role in ("", *_MEASURES)}  # Samples by role and column.
-    words: dict[str, set[str]] = {role: set() for role in having}
-    for column, name in enumerate(names):
-        if column != key and column not in skipped:
-            sample, role, word = _parse(name)
-            having[role][column] = sample
-            words[role].add(word)
-    plain, beta, m, u = (having[role] for role in ("", "beta", "m", "u"))
+    def values(self, columns: Iterable[int]) -> np.ndarray:
+        """The numbers in the previews of some columns."""
+        cells = [
+            cell for column in columns for cell in self.preview(column) if dialect.NUMBER.fullmatch(cell)
+        ]
+        return numbers(texts(cells), lambda _: self.source)
 
-    # A sample may be called "Pancreas beta" or "control_methylated", so one word alone gives no role.
-    paired = set(m.values()) if sorted(m.values()) == sorted(u.values()) and any(m.values()) else set()
-    signals = bool(re.search("signal|intensity", " ".join(words["m"] | words["u"])))
-    signals |= len(paired) > len({*plain.values(), *beta.values()} - paired)
-    absent = np.array([], np.intp)
-    stated = re.search("av|value", " ".join(words["beta"])) and (all(beta.values()) or m or having["p"])
-    if beta and (signals or stated or not (plain or m or u)):
-        roles = Roles(list(beta.values()), np.array(list(beta)), absent, absent, absent)
-    elif signals and not {*m.values(), *u.values()} <= set(plain.values()):
-        partners = {sample: column for column, sample in u.items()}
-        if unpaired := set(m.values()) ^ set(partners):
-            raise InputError(f"{source} has only one of the two signals of {listed(sorted(unpaired))}.")
-        unmethylated = np.array([partners[sample] for sample in m.values()])
-        roles = Roles(list(m.values()), absent, np.array(list(m)), unmethylated, absent)
-    else:
+    def share_small(self, column: int, below: float = _SMALL) -> float:
+        values = self.values([column])
+        return float(np.mean((values >= 0) & (values < below))) if len(values) else np.nan
+
+    def says(self, pattern: str, *roles: str) -> bool:
+        return any(re.search(pattern, self.words[column]) for role in roles for column in self.having[role])
+
+    def is_annotation(self, column: int, key: int, has_chromosome: bool) -> bool:
+        name = self.names[column]
+        is_known = dialect.ID_HEADER.fullmatch(name) or _ANNOTATION.fullmatch(name)
+        if not (is_known or (column < key and _ROW_NUMBERS.fullmatch(name))):
+            return False
+        if re.fullmatch(f"(?i){_EVERYDAY_WORDS}", name) and not has_chromosome:
+            values = self.values([column])
+            if len(values) and np.abs(values).max() <= 100:  # Whole percentages, or betas of single reads.
+                return False
+        return not dialect.has_fractions(self.preview(column))
+
+    def demote(self, role: str, column: int) -> None:
+        del self.having[role][column]
+        self.having[""][column] = self.names[column]
+
+    def confirm_p_values(self) -> None:
+        """P-values are small, unless the array failed. Then their name and place must leave no doubt."""
+        proposed = self.having["p"]
+        samples = {sample for role in ("", "beta", "m") for sample in self.having[role].values()}
+        one_each = len(proposed) >= len(samples)
+        for column, sample in list(proposed.items()):
+            is_placed = one_each or not sample or sample in samples
+            if is_placed and "p" in self.words[column]:
+                continue
+            if self.share_small(column) > 0.5:
+                if self.having[""] and not is_placed and self._neighbours_are_small(column):
+                    self.demote("p", column)
+            elif is_placed and np.median(self.values([column]).tolist() or [0]) > 1 - _SMALL:
+                raise InputError(
+                    f"{self.source}: the column '{self.names[column]}' is near 1, so it may hold detection "
+                    "scores (1 - p) or a sample. Replace scores by p-values, or rename the sample."
+                )
+            elif not (is_placed and (not sample or (one_each and len(proposed) > 1))):
+                self.demote("p", column)
+
+    def _neighbours_are_small(self, column: int) -> bool:
+        """Then the previewed CpGs are unmethylated, and small values say nothing."""
+        return self.share_small(min(self.having[""], key=lambda other: abs(other - column))) > 0.5
+
+    def find_unnamed_p_values(self) -> None:
+        """Every second column, or the second half, may hold p-values under a name that is not known here."""
+        plain = sorted(self.having[""])
+        half = len(plain) // 2
+        if not plain or len(plain) % 2 or any(self.having[role] for role in _MEASURES):
+            return
+        for betas, others in ((plain[::2], plain[1::2]), (plain[:half], plain[half:])):
+            pairs = [(self.names[a], self.names[b]) for a, b in zip(betas, others, strict=True)]
+            is_named = all(sample in other for sample, other in pairs)
+            if all(re.fullmatch(r"(?i)[ ._-]p", other.replace(sample, "", 1)) for sample, other in pairs):
+                are_small = self.share_small(others[0]) > 0.5
+            else:
+                are_small = len(self.values(others[:1])) >= _FEWEST_TO_JUDGE and all(
+                    self.share_small(b, DETECTION_P) >= 0.9 > 0.5 > self.share_small(a, DETECTION_P)
+                    for a, b in zip(betas[:20], others, strict=False)
+                )
+            if are_small and is_named:
+                log.info("Read columns such as '%s' as detection p-values.", pairs[0][1])
+                for column, (sample, _) in zip(others, pairs, strict=True):
+                    del self.having[""][column]
+                    self.having["p"][column] = sample
+                return
+            if are_small and half > 1:
+                raise InputError(
+                    f"{self.source}: half of the columns, such as '{pairs[0][1]}', are nearly all 0, as "
+                    "p-values are. Name each 'SAMPLE Detection Pval', or leave them out."
+                )
+
+    def has_signals(self) -> bool:
+        """Signals come in pairs, and pass 1. Controls called "x_methylated" and "x_unmethylated" do not."""
+        plain, beta, m, u = (self.having[role] for role in ("", "beta", "m", "u"))
+        if self.says("signal|intensity", "m", "u"):
+            return True
+        paired = set(m.values()) if sorted(m.values()) == sorted(u.values()) else set()
+        if not paired:
+            return False
+        largest = self.values([*list(m)[:10], *list(u)[:10]]).max(initial=0)
+        outnumber = any(paired) and len(paired) > len({*plain.values(), *beta.values()} - paired)
+        return bool(largest > 100 * HIGHEST or (largest > HIGHEST and outnumber))
+
+    def has_named_betas(self, signals: bool) -> bool:
+        """Whether the columns that say "beta" are the samples, and the plain ones describe them."""
+        plain, beta, m, u = (self.having[role] for role in ("", "beta", "m", "u"))
+        if not beta or signals or not (plain or m or u):
+            return bool(beta)
+        owners = tuple(filter(None, beta.values()))
+        strangers = (column for column, name in plain.items() if not name.startswith(owners))
+        like_samples = sum(dialect.has_fractions(self.preview(column)) for column in strangers)
+        return self.says("av|value", "beta") and like_samples < len(beta)
+
+    def roles(self) -> Roles:
+        plain, beta, m, u = (self.having[role] for role in ("", "beta", "m", "u"))
+        absent, signals = np.array([], np.intp), self.has_signals()
+        if self.has_named_betas(signals):
+            return Roles(list(beta.values()), np.array(list(beta)), absent, absent, absent)
+        if signals and not {*m.values(), *u.values()} <= set(plain.values()):
+            partners = {sample: column for column, sample in u.items()}
+            if unpaired := set(m.values()) ^ set(partners):
+                raise InputError(
+                    f"{self.source} has only one of the two signals of {listed(sorted(unpaired))}. Add the "
+                    "other, or leave the sample out."
+                )
+            unmethylated = np.array([partners[sample] for sample in m.values()])
+            return Roles(list(m.values()), absent, np.array(list(m)), unmethylated, absent)
         columns = sorted(plain if signals else plain | beta | m | u)
-        roles = Roles([names[column] for column in columns], np.array(columns), absent, absent, absent)
-        _refuse_bare_p(roles.samples, source)
-        if left_out := [
-            names[column] for column in sorted(skipped) if not ID_HEADER.fullmatch(names[column])
-        ]:
-            log.info("Left out columns that hold no betas: %s.", listed(left_out))
+        return Roles([self.names[n] for n in columns], np.array(columns, np.intp), absent, absent, absent)
+
+    def detection_columns(self, roles: Roles) -> np.ndarray:
+        """A p-value column belongs to the sample that it names, or else to the one just before it."""
+        columns, samples = list(self.having["p"]), list(self.having["p"].values())
+        distinct = len(set(roles.samples)) == len(roles.samples)  # Repeats are refused later, by name.
+        by_name = match_names(samples, roles.samples) if distinct else np.full(len(columns), -1)
+        owners = {int(c): n for part in (roles.beta, roles.m, roles.u) for n, c in enumerate(part)}
+        # In a table that opens with a bare p-value, each one precedes its sample.
+        step = 1 if columns[0] < min(owners) else -1
+        found = np.full(len(roles.samples), -1)
+        for column, owner in zip(columns, by_name, strict=True):
+            if owner >= 0:
+                found[owner] = column
+        for column, sample, owner in zip(columns, samples, by_name, strict=True):
+            if owner >= 0:
+                continue
+            neighbour = owners.get(column + step, 0 if len(found) == len(columns) == 1 else -1)
+            if neighbour >= 0 and found[neighbour] < 0:
+                found[neighbour] = column
+            elif not sample or (found < 0).any():
+                raise InputError(
+                    f"{self.source}: column {column + 1} ({self.names[column]}) holds detection p-values, "
+                    "but of no sample that can be told. Name it 'SAMPLE Detection Pval', or pass --no-mask "
+                    "(mask=False in Python)."
+                )
+        return found
+
+
+def assign(
+    names: Sequence[str],
+    skipped: set[int],
+    key: int,
+    preview: Callable[[int], list[str]],
+    mask: bool,
+    source: str,
+) -> tuple[Roles, list[str]]:
+    """The roles of all columns but `key` and `skipped`, and the names of the columns that are left out.
+
+    `preview` gives some cells of a column. A sample with no name is named after the source.
+    """
+    header = _Header(names, preview, source)
+    has_chromosome = any(re.fullmatch(f"(?i){_CHROMOSOME}", name) for name in [*names[:50], *names[-50:]])
+    for column, name in enumerate(names):
+        if not (column == key or column in skipped or header.is_annotation(column, key, has_chromosome)):
+            sample, role, header.words[column] = _parse(name)
+            header.having[role][column] = sample
+    header.confirm_p_values()
+    header.find_unnamed_p_values()
+    roles = header.roles()
     if not roles.samples:
         raise InputError(f"{source} has no column of betas or signals. Its columns are {listed(names)}.")
+    used = {key, *roles.columns.tolist(), *header.having["p"]}
+    left_out = [
+        name for n, name in enumerate(names) if n not in used and not dialect.ID_HEADER.fullmatch(name)
+    ]
     roles.samples = [sample or file_sample(source) for sample in roles.samples]
-    if mask and having["p"]:
-        roles.p = _detection_columns(roles, list(having["p"]), list(having["p"].values()), names, source)
-    return roles
-
-
-def _refuse_bare_p(samples: Sequence[str], source: str) -> None:
-    pairs = list(zip(samples[::2], samples[1::2], strict=False))
-    if pairs and all(second[:-2] == first and second[-1] in "pP" for first, second in pairs):
-        raise InputError(
-            f"{source}: columns such as '{samples[1]}' may hold p-values or samples. End their names in "
-            "'Detection Pval' if they are p-values, or else rename them."
-        )
-
-
-def _detection_columns(
-    roles: Roles, columns: list[int], samples: list[str], names: Sequence[str], source: object
-) -> np.ndarray:
-    """A p-value column belongs to the sample that it names, or else to the one just before it."""
-    distinct = len(set(roles.samples)) == len(roles.samples)  # Repeats are refused later, by name.
-    by_name = match_names(samples, roles.samples) if distinct else np.full(len(columns), -1)
-    owners = {int(c): n for part in (roles.beta, roles.m, roles.u) for n, c in enumerate(part)}
-    # In a table that opens with a bare p-value, each one precedes its sample.
-    step = 1 if columns[0] < min(owners) else -1
-    found = np.full(len(roles.samples), -1)
-    for column, owner in zip(columns, by_name, strict=True):
-        if owner >= 0:
-            found[owner] = column
-    for column, sample, owner in zip(columns, samples, by_name, strict=True):
-        if owner >= 0:
-            continue
-        neighbour = owners.get(column + step, 0 if len(found) == len(columns) == 1 else -1)
-        if neighbour >= 0 and found[neighbour] < 0:
-            found[neighbour] = column
-        elif not sample or (found < 0).any():
-            raise InputError(
-                f"{source}: column {column + 1} ({names[column]}) holds detection p-values, but of no sample "
-                "that can be told. Name it 'SAMPLE Detection Pval', or pass --no-mask."
-            )
-    return found
+    if mask and header.having["p"]:
+        roles.p = header.detection_columns(roles)
+    return roles, left_out

@@ -1,4 +1,4 @@
-"""Opening a file, compressed or not, and telling what it holds. This module is light to import."""
+"""Opening a file, compressed or not, and telling what it holds."""
 
 import bz2
 import io
@@ -7,12 +7,16 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import accumulate
 from pathlib import Path
-from typing import Any, Literal
+from typing import IO, TYPE_CHECKING, Any, Literal
 
 from isal import igzip, isal_zlib
 
 from methylod.errors import InputError, listed
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
 
 Kind = Literal["text", "h5ad", "parquet", "r"]
 
@@ -39,7 +43,49 @@ _REFUSED = {
 }
 _DAMAGE = (EOFError, OSError, isal_zlib.error, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
+# Tables of betas shrink to a third, and even one row repeated seldom to a three-hundredth.
+UNPACKED_ALLOWANCE, GREATEST_RATIO = 1 << 27, 400
+
 Member = Callable[[zipfile.ZipFile], str]
+
+
+def _too_packed(path: Path) -> InputError:
+    return InputError(
+        f"{path} unpacks to more than {UNPACKED_ALLOWANCE >> 20} MB plus {GREATEST_RATIO} times its size, "
+        "the limit; measurements do not shrink so far. If they are real, save them without compression."
+    )
+
+
+def check_unpacked(path: Path, size: int) -> None:
+    """Refuse a file or a store that is far too small to hold `size` bytes of measurements."""
+    files = filter(Path.is_file, path.rglob("*")) if path.is_dir() else [path]
+    allowed = accumulate((GREATEST_RATIO * file.stat().st_size for file in files), initial=UNPACKED_ALLOWANCE)
+    if not any(size <= most for most in allowed):
+        raise _too_packed(path)
+
+
+class _Limited(io.RawIOBase):
+    """An unpacking stream, which fails once it has given too much for what it took from the file."""
+
+    def __init__(self, unpacked: io.BufferedReader, packed: io.BufferedReader) -> None:
+        self.unpacked, self.packed, self.given = unpacked, packed, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return self.unpacked.seekable()
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self.given = self.unpacked.seek(offset, whence)
+        return self.given
+
+    def readinto(self, buffer: "WriteableBuffer") -> int:
+        count = self.unpacked.readinto1(memoryview(buffer)[: 1 << 22])
+        self.given += count
+        if self.given > UNPACKED_ALLOWANCE + GREATEST_RATIO * self.packed.tell():
+            raise _too_packed(Path(self.packed.name))
+        return count
 
 
 def _only_member(archive: zipfile.ZipFile) -> str:
@@ -52,6 +98,13 @@ def _only_member(archive: zipfile.ZipFile) -> str:
     return names[0]
 
 
+def _member(archive: zipfile.ZipFile, name: str) -> IO[bytes]:
+    try:
+        return archive.open(name)
+    except RuntimeError as error:  # It has a password, or a method of compression that Python lacks.
+        raise InputError(f"{archive.filename} cannot be opened ({error}). Unpack it first.") from error
+
+
 @contextmanager
 def opened(path: Path, member: Member = _only_member) -> Iterator[io.BufferedReader]:
     """The file's content, whatever its extension says. `member` names the file to take from a zip archive."""
@@ -59,7 +112,8 @@ def opened(path: Path, member: Member = _only_member) -> Iterator[io.BufferedRea
         fault = "is not a regular file. Save the data to a file first" if path.exists() else "does not exist"
         raise InputError(f"{path} {fault}.")
     with ExitStack() as stack:
-        stream: Any = stack.enter_context(path.open("rb"))
+        file = stack.enter_context(path.open("rb"))
+        stream: Any = file
         magic = stream.peek(10)[:10]
         try:
             if magic.startswith(b"\x1f\x8b"):
@@ -70,12 +124,12 @@ def opened(path: Path, member: Member = _only_member) -> Iterator[io.BufferedRea
                 stream = lzma.open(stream)  # noqa: SIM115
             elif magic.startswith(b"PK\x03\x04"):
                 archive = stack.enter_context(zipfile.ZipFile(stream))
-                stream = archive.open(member(archive))
+                stream = _member(archive, member(archive))
             elif magic.startswith(b"\x28\xb5\x2f\xfd"):
                 import pyarrow as pa
 
                 stream = io.BufferedReader(pa.CompressedInputStream(stream, "zstd"))
-            yield stack.enter_context(stream)
+            yield file if stream is file else io.BufferedReader(_Limited(stack.enter_context(stream), file))
         except _DAMAGE as error:  # type: ignore[misc]
             if getattr(error, "errno", None):  # From the system, not from a decompressor.
                 raise
@@ -94,7 +148,7 @@ def kind(path: Path) -> Kind:
     with opened(path) as stream:
         start, compressed = stream.read(512), is_compressed(stream)
     if not start:
-        raise InputError(f"{path} is empty.")
+        raise InputError(f"{path} is empty. Download or write it again.")
     for magics, fault in _REFUSED.items():
         if start.startswith(magics):
             raise InputError(f"{path} {fault}")
@@ -106,7 +160,9 @@ def kind(path: Path) -> Kind:
     if start[257:262] == b"ustar":
         raise InputError(f"{path} is a tar archive. Unpack it and give the folder.")
     if b"\0" in start:
-        raise InputError(f"{path} is neither text nor an h5ad, Parquet, .rds or .rda file.")
+        raise InputError(
+            f"{path} is neither text nor an h5ad, Parquet, .rds or .rda file. Save it as one of these."
+        )
     return "text"
 
 

@@ -13,12 +13,14 @@ _MISSING = ("", "na", "nan", "n/a", "#n/a", "null", "none", "<na>", ".", "-", "?
 MISSING = frozenset(
     "".join(mix) for word in _MISSING for mix in product(*zip(word, word.upper(), strict=True))
 )
-NUMBER = re.compile(r"(?i)<? ?[-+\u2212]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf(inity)?) ?%?")
+NUMBER = re.compile(r"(?i)<? ?[-+\u2212]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|inf(inity)?) ?%?")
 BLANK = ' \t\r\n,;|"\ufeff'
+SAMPLE_HEADER = re.compile(r"(?i)sample([ ._-]?(id|name))?|id")
 ID_HEADER = re.compile(
-    r"(?i)#? ?(|id|name|id.?ref|ilmn.?id|row.?names?|index|unnamed: \d+|composite.element.ref|"
+    r"(?i)#? ?(|id|name|id.?ref|ilmn.?id|row.?names?|index|unnamed: \d+|(composite.element|reporter).ref|"
     r"(cpg|cg|probe|target|marker|site|region|feature|sample)s?([ ._-]?(id|name|site)s?)?)"
 )
+_FAULTY_VALUE = re.compile(r"[-+]?0?[.,]\d+\W*[a-zA-Z*]?|[01]\.\d{3}(\.\d{3})+|#.*[!?]")
 _QUOTED = re.compile(r'"[^"]*"')
 
 
@@ -29,13 +31,13 @@ def is_value(cell: str) -> bool:
 
 def has_fractions(cells: Sequence[str]) -> bool:
     """Whether these are numbers that are not whole, as betas are and names or positions are not."""
-    return any(re.fullmatch(r"-?\d*[.,]\d*[1-9][\deE+-]*", cell) for cell in cells)
+    return any(re.fullmatch(r"-?\d*[.,]0*[1-9][\deE+-]* ?%?|-?\d[eE]-\d+", cell) for cell in cells)
 
 
 def holds_words(cells: Sequence[str], fewest: int = 2) -> bool:
-    """Whether these are annotation: several words and no number. One word alone may be a faulty value."""
-    present = [cell for cell in cells if cell not in MISSING]
-    return len(present) >= fewest and not any(map(NUMBER.fullmatch, present))
+    """Whether these are annotation: several words and no fraction. One word alone may be a faulty value."""
+    words = [cell for cell in cells if not is_value(cell)]
+    return len(words) >= fewest and not has_fractions(cells) and not all(map(_FAULTY_VALUE.fullmatch, words))
 
 
 def separator_of(lines: Sequence[str]) -> str:

@@ -1,5 +1,6 @@
 """A table of any format as blocks, whether its rows are probes or samples."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -15,6 +16,7 @@ from methylod.io import column_roles, dialect
 from methylod.io.blocks import Block, Request, check_sample_count
 
 _MOST_PHENOTYPES = 400
+_UNNAMED = re.compile(r"|index|Unnamed[:. ]+\d+|__index_level_\d+__")
 
 
 class Part(NamedTuple):
@@ -56,15 +58,17 @@ class Table(ABC):
 
 def probes_in_rows(table: Table, request: Request) -> Iterator[Block]:
     skipped = {column for column in table.textual if dialect.holds_words(table.preview(column))}
-    skipped |= column_roles.describing(table.header, table.key, table.preview)
-    roles = column_roles.assign(table.header, table.key, skipped - {table.key}, request.mask, table.source)
+    roles, left_out = column_roles.assign(
+        table.header, skipped, table.key, table.preview, request.mask, table.source
+    )
     check_sample_count(len(roles.samples), table.source)
     groups = table.column_groups(len(roles.samples), request)
     by_sample = len(groups) > 1
     for some in map(roles.of, groups):
         for part in table.parts(replace(request, cells=None) if by_sample else request, some.columns, []):
             block = some.block(part.values, table.source, part.names)
-            yield replace(block, lines=part.lines, by_sample=by_sample, all_names=table.row_names)
+            block.lines, block.left_out, block.by_sample = part.lines, left_out, by_sample
+            yield replace(block, all_names=(lambda: roles.samples) if by_sample else table.row_names)
 
 
 def samples_in_rows(table: Table, request: Request) -> Iterator[Block]:
@@ -74,7 +78,7 @@ def samples_in_rows(table: Table, request: Request) -> Iterator[Block]:
     if len(others) > max(_MOST_PHENOTYPES, len(header) / 2):  # Probes, whose names have no known form.
         others = [column for column in table.textual if dialect.holds_words(table.preview(column))]
     columns = np.setdiff1d(request.positions(header), [table.key, *others], assume_unique=True)
-    others = [n for n in others if n != table.key and not column_roles.is_annotation(table.header[n])]
+    others = [n for n in others if n != table.key and not _UNNAMED.fullmatch(table.header[n])]
     names, groups = header.take(columns), table.column_groups(len(columns), request)
     by_sample, count = len(groups) == 1, 0
     for group in groups:
@@ -87,5 +91,5 @@ def samples_in_rows(table: Table, request: Request) -> Iterator[Block]:
                 names[group],
                 phenotypes={table.header[n]: cells for n, cells in zip(others, part.cells, strict=True)},
                 by_sample=by_sample,
-                all_names=lambda: names,
+                all_names=table.row_names if by_sample else lambda: names,
             )

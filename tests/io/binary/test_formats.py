@@ -162,7 +162,7 @@ def test_r_objects_and_assays_are_chosen_by_name():
         np.testing.assert_allclose(ml.io.read(R_FILES / name, **options).X, simulated(), atol=1e-15)
     for name, message in [
         ("two_matrices.rda", "several tables: betas, m"),
-        ("read_counts.rds", "no assay Beta"),
+        ("read_counts.rds", "read counts"),
         ("unnamed.rds", "dimnames"),
     ]:
         with pytest.raises(ml.InputError, match=message):

@@ -1,7 +1,9 @@
 """AnnData in memory, in h5ad files and in zarr stores. Only the library's columns are read."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import h5py
@@ -10,9 +12,10 @@ from anndata import AnnData
 from anndata.io import read_elem, sparse_dataset
 
 from methylod.datamodel.matrix_columns import Matrix, in_memory, take_tile, tiles
-from methylod.datamodel.probes import matrix_of
+from methylod.datamodel.probes import matrix_of, texts
 from methylod.datamodel.results import READER_QC, checked_findings
 from methylod.errors import InputError
+from methylod.io import compression
 from methylod.io.binary.data_frames import names_probes
 from methylod.io.blocks import DEPTH, Block, Request
 
@@ -42,7 +45,7 @@ def _blocks(
             var=var.iloc[columns],
             qc=None if qc is None else qc[rows],
             by_sample=rows != slice(None),
-            all_names=lambda: var.index,
+            all_names=partial(texts, var.index if rows == slice(None) else obs.index),
         )
 
 
@@ -71,6 +74,21 @@ def _store(path: Path) -> Iterator[h5py.Group]:
             yield file
 
 
+def _check_sizes(path: Path, store: h5py.Group, matrices: Iterable[Matrix]) -> None:
+    """A store states the shapes of its arrays, and need not hold their cells."""
+    tables = [store["obs"], store["var"]]
+    parts = [part for table in tables for part in _arrays(table)] + list(matrices)
+    compression.check_unpacked(
+        path, sum(math.prod(part.shape) * max(4, part.dtype.itemsize) for part in parts)
+    )
+
+
+def _arrays(element: h5py.Group, depth: int = 2) -> list[Matrix]:
+    if hasattr(element, "dtype"):
+        return [element]
+    return [array for name in element for array in _arrays(element[name], depth - 1)] if depth else []
+
+
 def read_store(path: Path, request: Request) -> Iterator[Block]:
     """anndata's backed mode would load every layer, so the elements are opened one by one."""
     try:
@@ -83,12 +101,13 @@ def read_store(path: Path, request: Request) -> Iterator[Block]:
             found = {
                 name: each if hasattr(each, "dtype") else sparse_dataset(each) for name, each in found.items()
             }
+            _check_sizes(path, store, found.values())
             if READER_QC in store.get("obsm", {}):
                 found[READER_QC] = read_elem(store["obsm"][READER_QC])
             yield from _blocks(str(path), found, read_elem(store["obs"]), read_elem(store["var"]), request)
     except InputError:
         raise
-    except (OSError, KeyError, ValueError, RuntimeError) as error:
+    except (OSError, KeyError, ValueError, RuntimeError, TypeError) as error:
         raise InputError(
             f"{path} cannot be read as an AnnData; it may be truncated or damaged: {error}"
         ) from error

@@ -1,7 +1,7 @@
 """Tables that can be read by column: a DataFrame, a Parquet file, or a matrix or data frame from R."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from json import JSONDecodeError
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +14,7 @@ from methylod.datamodel.probe_names import holds_probes
 from methylod.datamodel.probes import Names, texts
 from methylod.datamodel.variables import label_of
 from methylod.errors import InputError, listed
-from methylod.io import dialect, tables
+from methylod.io import compression, dialect, tables
 from methylod.io.blocks import Block, Request
 from methylod.io.numbers import numbers
 from methylod.parallel import blocks
@@ -22,27 +22,43 @@ from methylod.parallel import blocks
 ROW_NAMES = -1
 
 
-@dataclass
 class Columns(tables.Table):
-    """A table in which any rows and columns can be reached."""
+    """A table in which any rows and columns can be reached.
 
-    words: dict[int, pa.Array]  # the columns that are not numeric, and any `ROW_NAMES`
-    numeric: Callable[[np.ndarray, np.ndarray], np.ndarray]  # (rows, columns), both increasing, to values
+    `words` has the columns that are not numeric, and any `ROW_NAMES`. `numeric` takes rows and columns, both
+    increasing, to their values.
+    """
+
+    def __init__(
+        self,
+        source: str,
+        header: Names,
+        words: Mapping[int, Names],
+        numeric: Callable[[np.ndarray, np.ndarray], np.ndarray],
+        height: int,
+        stripe: int,
+    ) -> None:
+        self.words = {column: texts(words[column]) for column in sorted(words)}
+        self.numeric, self.height = numeric, height
+        textual = [column for column in self.words if column != ROW_NAMES]
+        super().__init__(source, texts(header).to_pylist(), ROW_NAMES, textual, stripe)
 
     def preview(self, column: int) -> list[str]:
         if column in self.words:
             return _some(self.words[column].filter(pc.not_equal(self.words[column], "")))
-        return self._cells(np.arange(min(100, len(self.row_names()))), column)
+        return self._cells(np.arange(min(100, self.height)), column)
 
     def row_names(self) -> pa.Array:
-        return self.words[self.key]
+        if self.key in self.words:
+            return self.words[self.key]
+        return texts(self._cells(np.arange(self.height), self.key))
 
     def parts(self, request: Request, numeric: np.ndarray, textual: list[int]) -> Iterator[tables.Part]:
-        wanted = request.positions(self.row_names())
+        wanted = request.positions(names := self.row_names())
         height = max(1, self.stripe, request.cells // max(1, len(numeric)) if request.cells else len(wanted))
         for rows in np.split(wanted, range(height, len(wanted), height)):
             cells = [self._cells(rows, column) for column in textual]
-            yield tables.Part(self.row_names().take(rows), self._values(rows, numeric), cells)
+            yield tables.Part(names.take(rows), self._values(rows, numeric), cells)
 
     def _cells(self, rows: np.ndarray, column: int) -> list[str]:
         if column in self.words:
@@ -77,30 +93,36 @@ def names_probes(names: Names, request: Request) -> bool:
     return bool(request.probes) and not all(map(str.isdigit, some)) and len(request.positions(names)) > 0
 
 
-def read_columns(
-    source: str,
-    header: Sequence[object],
-    words: dict[int, Names],
-    numeric: Callable[[np.ndarray, np.ndarray], np.ndarray],
-    stripe: int,
-    request: Request,
-) -> Iterator[Block]:
+def _sample_key(table: Columns) -> int:
+    """The column that names the samples, chosen as in a text file."""
+    row_names = table.words.get(ROW_NAMES)
+    if row_names is not None and not all(map(str.isdigit, _some(row_names))):
+        return ROW_NAMES
+    ends = [*range(min(len(table.header), 200)), len(table.header) - 1]
+    named = [column for column in ends if dialect.SAMPLE_HEADER.fullmatch(table.header[column])]
+    worded = [column for column in table.textual if dialect.holds_words(table.preview(column), 1)]
+    if not (candidates := named + ([] if row_names is None else [ROW_NAMES]) + worded):
+        raise InputError(f"{table.source} has no names for its samples. Put them in a column 'sample'.")
+    return candidates[0]
+
+
+def read_columns(table: Columns, request: Request) -> Iterator[Block]:
     """Probes are wherever their names are found: in the row names, in a column, or in the header."""
-    names, cells = texts(header).to_pylist(), {column: texts(words[column]) for column in sorted(words)}
-    key = next((column for column in cells if names_probes(cells[column], request)), None)
-    read = tables.probes_in_rows
-    if key is None and names_probes(names, request):
-        named = [n for n in cells if n == ROW_NAMES or dialect.ID_HEADER.fullmatch(names[n])]
-        named += [column for column in cells if dialect.holds_words(_some(cells[column]), 1)]
-        if not named:
-            raise InputError(f"{source} has no names for its samples. Put them in the index or a column.")
-        key, read = named[0], tables.samples_in_rows
-    elif not cells:
-        raise InputError(f"{source} has no probe names, in its row names, its header or a column.")
-    textual = [column for column in cells if column != ROW_NAMES]
-    return read(
-        Columns(source, names, min(cells) if key is None else key, textual, stripe, cells, numeric), request
-    )
+    key = next((column for column, cells in table.words.items() if names_probes(cells, request)), None)
+    if key is None and names_probes(table.header, request):
+        table.key = _sample_key(table)
+        return tables.samples_in_rows(table, request)
+    if not table.words:
+        raise InputError(
+            f"{table.source} has no probe names in its row names, header or columns. Add a column 'cpg'."
+        )
+    table.key = min(table.words) if key is None else key
+    return tables.probes_in_rows(table, request)
+
+
+def _as_written(column: pd.Series) -> pd.Series:
+    """Dates as a CSV file has them, without a time of midnight."""
+    return column.astype(str).mask(column.isna()) if column.dtype.kind == "M" else column
 
 
 def read_frame(frame: pd.DataFrame, request: Request) -> Iterator[Block]:
@@ -110,10 +132,12 @@ def read_frame(frame: pd.DataFrame, request: Request) -> Iterator[Block]:
         return part.to_numpy(np.float64, na_value=np.nan, copy=True)
 
     numeric_types = {dtype for dtype in set(frame.dtypes) if dtype.kind in "fiu"}
-    words = {n: frame.iloc[:, n] for n, dtype in enumerate(frame.dtypes) if dtype not in numeric_types}
+    words = {
+        n: _as_written(frame.iloc[:, n]) for n, dtype in enumerate(frame.dtypes) if dtype not in numeric_types
+    }
     if not (isinstance(frame.index, pd.RangeIndex) and words):
         words[ROW_NAMES] = frame.index
-    return read_columns("The DataFrame", frame.columns, words, numeric, 0, request)
+    return read_columns(Columns("The DataFrame", frame.columns, words, numeric, len(frame), 0), request)
 
 
 def _parquet_blocks(path: Path, request: Request) -> Iterator[Block]:
@@ -126,6 +150,7 @@ def _parquet_blocks(path: Path, request: Request) -> Iterator[Block]:
     schema = file.schema_arrow
     names = schema.names
     heights = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
+    compression.check_unpacked(path, 8 * sum(heights) * len(names))
     if len(repeated := pd.Index(names)[pd.Index(names).duplicated()]):
         raise InputError(f"{path} repeats these names: {listed(repeated)}. Make each different.")
 
@@ -141,18 +166,26 @@ def _parquet_blocks(path: Path, request: Request) -> Iterator[Block]:
             start += height
         return table.T
 
+    def cells(column: int) -> Names:
+        found = file.read([names[column]]).column(0)
+        is_text = pa.types.is_string(found.type) or pa.types.is_large_string(found.type)
+        return found if is_text else _as_written(found.to_pandas(integer_object_nulls=True))
+
     is_number = {kind: pa.types.is_floating(kind) or pa.types.is_integer(kind) for kind in set(schema.types)}
-    words = {n: file.read([names[n]]).column(0) for n, kind in enumerate(schema.types) if not is_number[kind]}
-    stored_index = (schema.pandas_metadata or {}).get("index_columns", [])
-    index = next((column for column in words if names[column] in stored_index), None)
-    header = ["" if column == index else name for column, name in enumerate(names)]
-    if index is not None:
-        words[ROW_NAMES] = words[index]
-    return read_columns(str(path), header, words, numeric, max(heights, default=0), request)
+    words = {column: cells(column) for column, kind in enumerate(schema.types) if not is_number[kind]}
+    stored = (schema.pandas_metadata or {}).get("index_columns", [])
+    indexes = [names.index(name) for name in stored if name in names]
+    if indexes:
+        index = next((column for column in indexes if column in words), indexes[0])
+        words[ROW_NAMES] = words[index] if index in words else cells(index)
+    header = ["" if indexes and column == index else name for column, name in enumerate(names)]
+    return read_columns(Columns(str(path), header, words, numeric, sum(heights), max([0, *heights])), request)
 
 
 def read_parquet(path: Path, request: Request) -> Iterator[Block]:
     try:
         yield from _parquet_blocks(path, request)
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"{path} cannot be read as a Parquet table: {error}") from error
+    except (pa.ArrowException, OSError, UnicodeError, JSONDecodeError) as error:
+        raise InputError(
+            f"{path} cannot be read as a Parquet table ({error}). Write or copy it again."
+        ) from error

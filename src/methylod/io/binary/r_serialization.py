@@ -3,6 +3,7 @@
 Numeric vectors stay in the file until a part of them is asked for, so a large matrix takes no memory.
 """
 
+import math
 import mmap
 import shutil
 import struct
@@ -28,6 +29,16 @@ _BUILTINS, _NAMED_ENVIRONMENTS, _CONSTANTS = {7, 8}, {247, 248, 249}, {241, 242,
 _DTYPES = {LOGICAL: ">i4", INTEGER: ">i4", REAL: ">f8", COMPLEX: ">c16", RAW: "u1"}
 _HAS_ATTRIBUTES, _HAS_TAG, _LATIN1 = 1 << 9, 1 << 10, 1 << 14
 NA_INTEGER = -(1 << 31)
+# A few bytes can stand for a billion texts or numbers. A file may make this many, and one for each byte of
+# its size; a whole object counts as several.
+ITEM_ALLOWANCE, _ITEMS_AN_OBJECT = 2_000_000, 4
+
+
+def floats(stored: np.ndarray | range) -> np.ndarray:
+    values = np.asarray(stored)
+    if values.dtype.kind == "i":
+        return np.where(values == NA_INTEGER, np.nan, values)
+    return np.where(np.isnan(values), np.nan, values)  # R's NA is a signalling NaN, which numpy warns about.
 
 
 @dataclass
@@ -64,9 +75,18 @@ class Node:
 
 
 class _Parser:
-    def __init__(self, file: IO[bytes], data: mmap.mmap) -> None:
+    def __init__(self, file: IO[bytes], data: mmap.mmap, path: Path) -> None:
         self.file, self.data, self.at = file, data, 0
         self.seen: list[Node] = []
+        self.path, self.items_left = path, ITEM_ALLOWANCE + path.stat().st_size
+
+    def spend(self, count: int) -> None:
+        self.items_left -= max(0, count)
+        if self.items_left < 0:
+            raise InputError(
+                f"{self.path} unfolds to more than {ITEM_ALLOWANCE:,} items plus one for each of its bytes, "
+                "the limit. In R, save the matrix of betas alone, with compress = FALSE."
+            )
 
     def skip(self, size: int) -> int:
         if not 0 <= size <= len(self.data) - self.at:
@@ -84,6 +104,7 @@ class _Parser:
     def strings(self, count: int) -> list[str | None]:
         data, at, header = self.data, self.at, struct.Struct(">ii").unpack_from
         found: list[str | None] = []
+        self.spend(count)
         for _ in range(count):
             flags, size = header(data, at)
             start, at = at + 8, at + 8 + size
@@ -123,11 +144,14 @@ class _Parser:
         info, state, attributes = self.item(), self.item(), dict(self.item().value)
         name = info.value[0][1].value
         if name in ("compact_intseq", "compact_realseq"):
-            count, start, step = map(int, state.value[:])
+            count, start, step = map(int, state.value[:4])
+            self.spend(count)
             return Node(INTEGER, range(start, start + count * step, step), attributes)
         inner = state.value[0][1] if state.kind == PAIRLIST else state.value[0]
         if name == "deferred_string":
-            return Node(STRINGS, [f"{number:.15g}" for number in inner.value[:]], attributes)
+            self.spend(len(inner.value))
+            numbers = floats(inner.value[:]).tolist()
+            return Node(STRINGS, [None if math.isnan(n) else f"{n:.15g}" for n in numbers], attributes)
         if name.startswith("wrap_"):
             return Node(inner.kind, inner.value, attributes)
         raise ValueError(f"it holds a vector of the special class {name}")
@@ -151,6 +175,7 @@ class _Parser:
         self.integer() if kind == CODE_REFERENCE else self.item()
 
     def item(self, flags: int | None = None) -> Node:
+        self.spend(_ITEMS_AN_OBJECT)
         flags = self.integer() if flags is None else flags
         kind = flags & 255
         if kind in _CONSTANTS:
@@ -218,13 +243,15 @@ def objects_in(path: Path) -> Iterator[dict[str, Node]]:
                 file = stack.enter_context(path.open("rb"))
         try:
             with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-                objects = _Parser(file, data).objects(path.stem)
+                objects = _Parser(file, data, path).objects(path.stem)
+            yield objects  # An object may hold anything anywhere, so a fault may show only as it is used.
+        except InputError:
+            raise
         except (EOFError, struct.error) as error:
             raise InputError(
                 f"{path} is truncated: it ends inside an object. Save or copy it again."
             ) from error
-        except (ValueError, TypeError, IndexError, AttributeError, RecursionError) as error:
+        except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError) as error:
             raise InputError(
                 f"{path} cannot be read ({error}). In R, save the matrix of betas alone."
             ) from error
-        yield objects

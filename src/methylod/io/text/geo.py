@@ -1,5 +1,6 @@
 """The description of the samples in a GEO series matrix."""
 
+import logging
 import re
 from collections.abc import Sequence
 
@@ -7,6 +8,8 @@ from methylod.io import dialect
 from methylod.io.sheets.sample_names import match_names
 
 TABLE_END = b"!series_matrix_table_end"
+# Free text with a colon can make a new key for every sample, and a table that grows with their square.
+MOST_KEYS = 1000
 _KEPT = {"title": "title", "source_name_ch1": "source_name", "platform_id": "platform_id"}
 
 
@@ -24,10 +27,12 @@ def characteristics(lines: list[str], separator: str, samples: Sequence[object])
                 keyed = label not in _KEPT and re.match(r"(.+?): (.*)|(.+?):(.*)", cell)
                 key = (keyed[1] or keyed[3]).strip().replace("/", "_") if keyed else _KEPT.get(label, label)
                 value = (keyed[2] or keyed[4] or "").strip() if keyed else cell
-                if value:
+                if value and (key in columns or len(columns) < MOST_KEYS):
                     column = columns.setdefault(key, {})
                     column[position] = f"{column[position]}; {value}" if position in column else value
     if not columns:
         return {}
+    if len(columns) == MOST_KEYS:
+        logging.getLogger("methylod").warning("Kept the first %d of the samples' characteristics.", MOST_KEYS)
     positions = match_names(samples, accessions).tolist()
     return {key: [cells.get(at, "") for at in positions] for key, cells in columns.items()}

@@ -10,10 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from methylod.errors import InputError
-from methylod.io import compression
+from methylod.io import compression, dialect
 
 CHUNK = 1 << 20
 LONGEST_LINE = 1 << 27
+MOST_EMPTY_LINES = 2_000_000  # A spreadsheet saves up to half as many.
 _LEADING = " \t\"'\ufeff"  # What may stand before a name in its field.
 
 
@@ -24,11 +25,12 @@ def too_long(path: Path, line: int) -> InputError:
     )
 
 
-def chunks(path: Path) -> Iterator[tuple[int, pa.LargeBinaryArray]]:
-    """About a megabyte of lines at a time, each with its break, and the number of the first.
+def are_filled(lines: pa.Array) -> np.ndarray:
+    """Which lines hold more than padding and separators."""
+    return pc.binary_length(pc.ascii_ltrim(lines.view(pa.large_string()), dialect.BLANK)).to_numpy() > 0
 
-    The next chunk overwrites them: fresh memory for each would make a scan several times slower.
-    """
+
+def _chunks(path: Path) -> Iterator[tuple[int, pa.LargeBinaryArray]]:
     buffer, held, number, newline = bytearray(CHUNK), 0, 1, _line_break(path)
     with compression.opened(path) as stream:
         try:
@@ -51,6 +53,23 @@ def chunks(path: Path) -> Iterator[tuple[int, pa.LargeBinaryArray]]:
         yield number, pa.array([bytes(buffer[:held])], pa.large_binary())
 
 
+def chunks(path: Path) -> Iterator[tuple[int, pa.LargeBinaryArray]]:
+    """About a megabyte of lines at a time, each with its break, and the number of the first.
+
+    The next chunk overwrites them: fresh memory for each would make a scan several times slower.
+    """
+    empty = 0
+    for number, lines in _chunks(path):
+        # A file that is mostly empty lines has many of them in any run of its lines.
+        if not are_filled(lines[-min(len(lines), 8) :]).all():
+            empty += np.count_nonzero(~are_filled(lines))
+        if empty > MOST_EMPTY_LINES:
+            raise InputError(
+                f"{path} has more than {MOST_EMPTY_LINES:,} empty lines, the limit. Remove them."
+            )
+        yield number, lines
+
+
 def _line_break(path: Path) -> int:
     """The byte that ends lines: a line feed, unless the file has carriage returns alone."""
     with compression.opened(path) as stream:
@@ -59,8 +78,10 @@ def _line_break(path: Path) -> int:
 
 
 def numbered_lines(path: Path) -> Iterator[tuple[int, bytes]]:
+    """The lines that are not empty."""
     for first, lines in chunks(path):
-        yield from enumerate((line.as_py() for line in lines), first)
+        for at in np.flatnonzero(are_filled(lines)).tolist():
+            yield first + at, lines[at].as_py()
 
 
 def may_name(library: Iterable[str], separator: str, key: int) -> Callable[[pa.Array], np.ndarray]:

@@ -22,6 +22,7 @@ from methylod.io.text.prefetch import overlapped
 from methylod.io.text.sniffing import Layout
 
 BATCH = 1 << 22
+MOST_REPEATS = 200_000
 _BLANK = dialect.BLANK.encode()
 
 
@@ -72,12 +73,16 @@ def _batches(layout: Layout, request: Request, checked: bool) -> Iterator[dict[i
         if size >= (4 * request.cells if request.cells else BATCH):
             yield batch
             batch, size = {}, 0
-        kept = np.arange(len(lines)) if request.probes is None else may_name(lines)
+        kept = np.flatnonzero(line_filter.are_filled(lines)) if request.probes is None else may_name(lines)
         kept = kept[kept >= layout.first_line - first]
         for number, line in zip((kept + first).tolist(), lines.take(kept).to_pylist(), strict=True):
             batch[number], size = line.rstrip(b"\r\n"), size + len(line)
-        backwards = ((first + at, lines[at].as_py()) for at in reversed(range(len(lines))))
-        last = next(((number, line) for number, line in backwards if line.strip(_BLANK)), last)
+        ending = (
+            [len(lines) - 1]
+            if line_filter.are_filled(lines[-1:])[0]
+            else np.flatnonzero(line_filter.are_filled(lines))
+        )
+        last = (first + int(ending[-1]), lines[ending[-1]].as_py()) if len(ending) else last
     if checked:
         _check_ending(layout, *last)
     yield batch
@@ -86,6 +91,7 @@ def _batches(layout: Layout, request: Request, checked: bool) -> Iterator[dict[i
 def rows_of(layout: Layout, request: Request, checked: bool = False) -> Iterator[Rows]:
     """The rows that are asked for, in at least one batch. `checked` refuses a file that was cut short."""
     simple = re.compile(rb'("?)(\w[\w.:-]*)\1' + re.escape(layout.separator.encode())).match
+    count = 0
     for batch in _batches(layout, request, checked):
         names = {}
         for number, line in batch.items():
@@ -97,6 +103,12 @@ def rows_of(layout: Layout, request: Request, checked: bool = False) -> Iterator
                 if layout.transposed and not names[number]:
                     raise InputError(f"{layout.path}, line {number:,}: the sample has no name.")
         kept = np.array(list(names), int)[request.positions(list(names.values()))].tolist()
+        count += len(kept)
+        if request.probes is not None and count > MOST_REPEATS + 10 * len(request.probes):
+            raise InputError(
+                f"{layout.path} repeats the same probes in more than {MOST_REPEATS:,} rows. If it has a "
+                "row for each probe and sample, reshape it to one row a probe and one column a sample."
+            )
         yield Rows([names[number] for number in kept], kept, [batch[number] for number in kept])
 
 
