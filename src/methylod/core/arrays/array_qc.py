@@ -18,6 +18,11 @@ FEWEST_BEADS = 3
 # probability under 1e-11, so 50,000 arrays are expected to give no false pair.
 MISMATCH = -4.0
 SAME_DONOR, OTHER_DONOR = 28, -10
+# Among the MSA's thousands of SNPs, relatives who differ at under a fifth would reach any fixed score. So one
+# donor's arrays must also differ at no more than 12%, which SAME_DONOR implies for up to 70 SNPs.
+_LEAST_MEAN_SCORE = 0.4
+NO_CALL = -1
+_TILE = 256
 _GENOTYPE_BETAS = ((0.0, 0.22), (0.33, 0.67), (0.78, 1.0))
 _MOST_HETEROZYGOUS = 0.8
 
@@ -46,39 +51,49 @@ def conversion(converted: NDArray, unconverted: NDArray) -> float:
 
 
 def genotypes(snp_betas: NDArray) -> NDArray:
-    """Calls as indicators, arrays x SNPs x 3. A beta between the clusters, or missing, is not called.
+    """Calls of 0, 1 or 2 in a byte each, along the last axis. A beta between the clusters is NO_CALL.
 
-    Nor is an array that is heterozygous nearly everywhere: that is pooled DNA, and all pools look alike.
+    So is all of an array that is heterozygous nearly everywhere: that is pooled DNA, and pools look alike.
     """
-    calls = np.stack([(low <= snp_betas) & (snp_betas <= high) for low, high in _GENOTYPE_BETAS], axis=-1)
-    calls[calls[..., 1].sum(axis=1) > _MOST_HETEROZYGOUS * calls.sum(axis=(1, 2))] = False
+    clusters = [(low <= snp_betas) & (snp_betas <= high) for low, high in _GENOTYPE_BETAS]
+    calls = np.select(clusters, range(len(clusters)), NO_CALL).astype(np.int8)
+    calls[(calls == 1).sum(axis=-1) > _MOST_HETEROZYGOUS * (calls != NO_CALL).sum(axis=-1)] = NO_CALL
     return calls
 
 
-def _scores(calls: NDArray) -> Iterator[tuple[slice, NDArray]]:
-    """Each block of arrays, scored against all arrays up to the block's end."""
-    own = calls.reshape(len(calls), -1).astype(np.float32)
-    worth = np.where(calls, np.float32(1), np.float32(MISMATCH)) * calls.any(axis=2, keepdims=True)
-    for block in blocks(len(calls), 256):
-        yield block, worth[block].reshape(own[block].shape) @ own[: block.stop].T
+def _both(left: NDArray, right: NDArray) -> NDArray:
+    """For each pair of rows, the number of columns that are true in both."""
+    return left.astype(np.float32) @ right.astype(np.float32).T
+
+
+def _scores(calls: NDArray) -> Iterator[tuple[slice, slice, NDArray, NDArray]]:
+    """Tiles of the lower triangle, left to right: each pair's score, and the SNPs that both have called."""
+    tiles = blocks(len(calls), _TILE)
+    for number, rows in enumerate(tiles):
+        for columns in tiles[: number + 1]:
+            compared = _both(calls[rows] != NO_CALL, calls[columns] != NO_CALL)
+            shared = sum(_both(calls[rows] == call, calls[columns] == call) for call in range(3))
+            yield rows, columns, shared + MISMATCH * (compared - shared), compared
 
 
 def donor_groups(calls: NDArray) -> NDArray:
     """For each array, the position of the first array with the same genotypes (its own if there is none)."""
     first = np.arange(len(calls))
-    for block, scores in _scores(calls):
-        for row, earliest in enumerate((scores >= SAME_DONOR).argmax(axis=1)):
-            if earliest < block.start + row and scores[row, earliest] >= SAME_DONOR:
-                first[block.start + row] = first[earliest]
+    for rows, columns, scores, compared in _scores(calls):
+        same = scores >= np.maximum(SAME_DONOR, _LEAST_MEAN_SCORE * compared)
+        earliest = np.where(same.any(axis=1), columns.start + same.argmax(axis=1), len(calls))
+        first[rows] = np.minimum(first[rows], earliest)
+    for row in np.flatnonzero(first < np.arange(len(calls))):
+        first[row] = first[first[row]]
     return first
 
 
 def conflicts(calls: NDArray) -> NDArray:
     """For each of one donor's arrays, the position of an array whose genotypes differ, or -1."""
     other = np.full(len(calls), -1)
-    for block, scores in _scores(calls):
+    for rows, columns, scores, _ in _scores(calls):
         differs = scores <= OTHER_DONOR
-        other[block] = np.where(differs.any(axis=1), differs.argmax(axis=1), -1)
-        earlier = np.flatnonzero(differs.any(axis=0))
-        other[earlier] = block.start + differs[:, earlier].argmax(axis=0)
+        for own, theirs, axis in ((rows, columns, 1), (columns, rows, 0)):
+            found = differs.any(axis=axis) & (other[own] < 0)
+            other[own] = np.where(found, theirs.start + differs.argmax(axis=axis), other[own])
     return other
