@@ -20,7 +20,8 @@ def _links(genes: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray, list[str]]:
     """The distinct pairs of a CpG's row and a gene's number, and the genes' symbols."""
     lists = pc.split_pattern(genes.combine_chunks(), ";")
     symbols = pc.utf8_trim_whitespace(lists.flatten())
-    named = pc.not_equal(symbols, "")
+    # Gencode gives an Ensembl ID for a gene without a symbol, and for some that RefSeq's column names.
+    named = pc.invert(pc.match_substring_regex(symbols, r"^(ENSG\d|$)"))
     coded = pc.utf8_upper(symbols.filter(named)).dictionary_encode()
     pairs = pa.table({"cpg": pc.list_parent_indices(lists).filter(named), "gene": coded.indices})
     pairs = pairs.group_by(["cpg", "gene"], use_threads=False).aggregate([])
@@ -36,6 +37,19 @@ def enrichment(
     `p_value`: its `n_genes` there, its `hits` (a CpG in n genes counts 1/n in each, and a gene at most 1),
     the number `expected` from its genes' probe counts, the upper tail of Fisher's noncentral
     hypergeometric distribution, the Benjamini-Hochberg `fdr`, and the `genes` hit.
+
+    Parameters
+    ----------
+    reference
+        The library whose CpGs are tested.
+    manifest
+        Illumina's CSV manifest. A CpG's genes are RefSeq's and, on EPICv2 and MSA, Gencode's too.
+    gene_sets
+        A GMT file, or a mapping from a set's name to its gene symbols.
+
+    Returns
+    -------
+    A table with the columns `gene_set` and those above.
     """
     sets = gene_sets if isinstance(gene_sets, Mapping) else read_gmt(gene_sets)
     table, chosen = annotated(reference, manifest, ["genes"])

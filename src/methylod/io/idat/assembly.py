@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from methylod import __version__
+from methylod.core.arrays import array_qc
 from methylod.errors import InputError
 from methylod.io.idat.layout import NEEDED_CONTROLS, Plan, control_addresses
 from methylod.io.idat.manifests import Manifest
@@ -78,7 +79,7 @@ class Assembly:
         snps, self.snp_columns = _union([source.snps.group_names for source in sources])
         self.betas = np.full((size, len(self.names)), np.nan)
         self.detection_p = None if sources[0].mask else self.betas.copy()
-        self.snp_betas = np.full((size, len(snps)), np.nan)
+        self.genotypes = np.full((size, len(snps)), array_qc.NO_CALL, np.int8)
 
     def add(self, job: Job, outcome: Outcome) -> None:
         source, columns = self.sources[job.plan], self.columns[job.plan]
@@ -87,4 +88,4 @@ class Assembly:
                 matrix[job.row, columns] = source.manifest.averaged(values, source.cpgs)[source.groups]
         if outcome.snp_betas.size:
             snp_betas = source.manifest.averaged(outcome.snp_betas, source.snps)
-            self.snp_betas[job.row, self.snp_columns[job.plan]] = snp_betas
+            self.genotypes[job.row, self.snp_columns[job.plan]] = array_qc.genotypes(snp_betas)

@@ -157,7 +157,7 @@ def read_idats(
         remember(manifests[number])
 
     obs = describe(pairs, [qc.get("sentrix_id", "") for qc in found], samples)
-    qc = qc_table(obs, found, assembly.snp_betas)
+    qc = qc_table(obs, found, assembly.genotypes)
     platforms = sorted({qc["platform"] for qc in found if "undetected" in qc})
     return AnnData(
         assembly.betas,

@@ -30,9 +30,9 @@ def _groups(labels: np.ndarray) -> list[np.ndarray]:
     return [members for label, members in positions.items() if label >= 0 and len(members) > 1]
 
 
-def _identity(obs: pd.DataFrame, snp_betas: np.ndarray, warnings: list[list[str]]) -> list[str]:
+def _identity(obs: pd.DataFrame, calls: np.ndarray, warnings: list[list[str]]) -> list[str]:
     """Add warnings of duplicates and swaps, and name another sample with each one's genotypes."""
-    names, donors, calls = obs.index.to_numpy(), _stated_donors(obs), array_qc.genotypes(snp_betas)
+    names, donors = obs.index.to_numpy(), _stated_donors(obs)
     partners = [""] * len(names)
     for members in _groups(array_qc.donor_groups(calls)):
         stated = set(donors[members])
@@ -54,8 +54,8 @@ def _identity(obs: pd.DataFrame, snp_betas: np.ndarray, warnings: list[list[str]
     return partners
 
 
-def qc_table(obs: pd.DataFrame, found: Sequence[Findings], snp_betas: np.ndarray) -> pd.DataFrame:
-    """One row per sample of `obs`, from each array's own findings and the betas of all arrays' SNP probes."""
+def qc_table(obs: pd.DataFrame, found: Sequence[Findings], genotypes: np.ndarray) -> pd.DataFrame:
+    """One row per sample of `obs`, from each array's own findings and all arrays' genotypes."""
     qc = pd.DataFrame(list(found), obs.index, _TEXTS + _NUMBERS).astype(dict.fromkeys(_NUMBERS, float))
     qc[_TEXTS] = qc[_TEXTS].astype(object).where(qc[_TEXTS].notna(), "")
     usable = (qc["status"] == "").to_numpy()
@@ -68,5 +68,5 @@ def qc_table(obs: pd.DataFrame, found: Sequence[Findings], snp_betas: np.ndarray
             warnings[at].append(
                 f"low_beads: {low_beads:.0%} of probes have under {array_qc.FEWEST_BEADS} beads"
             )
-    partners = _identity(obs, snp_betas, warnings)
+    partners = _identity(obs, genotypes, warnings)
     return qc.assign(same_donor_as=partners, warning=["; ".join(texts) for texts in warnings])

@@ -31,9 +31,13 @@ ANNOTATIONS = {
     "island": ("Relation_to_UCSC_CpG_Island", "Relation_to_Island"),
     "genes": ("UCSC_RefGene_Name",),
     "regions": ("UCSC_RefGene_Group",),
+    "gencode_genes": ("GencodeV41_Name",),
+    "gencode_regions": ("GencodeV41_Group",),
     "enhancer": ("Phantom5_Enhancers", "Enhancer", "450k_Enhancer"),
     "dnase": ("DNase_Hypersensitivity_NAME", "DHS"),
 }
+# The first pair is hg19 on the 450K and EPIC, and hg38 on EPICv2 and MSA. Some add the other build.
+COORDINATES = ("CHR", "MAPINFO", "Genome_Build", "CHR_hg38", "Start_hg38", "End_hg38", "CHR_37", "MAPINFO_37")
 _CONTROLS = re.compile(rb'\n"?\[controls\]', re.IGNORECASE)
 
 
@@ -105,7 +109,8 @@ def _probes(text: pa.Table) -> pa.Table:
     names = {"id": text["IlmnID"].fill_null(""), "name": pc.utf8_trim_whitespace(text["Name"])}
     snp = pc.starts_with(names["name"], "rs", ignore_case=True)
     design = np.select([two, one & green, one & red], DESIGNS, -1).astype(np.int8)
-    annotations = {name: text[name].fill_null("") for name in ANNOTATIONS if name in text.column_names}
+    optional = (*ANNOTATIONS, *COORDINATES)
+    annotations = {name: text[name].fill_null("") for name in optional if name in text.column_names}
     return pa.table({**names, "snp": snp, "design": design, "a": a, "b": b, **annotations})
 
 
@@ -119,6 +124,7 @@ def _controls(section: bytes, separator: str) -> list[tuple[int, str, str]]:
 def _sections(stream: IO[bytes], path: Path) -> tuple[list[pa.Table], list[tuple[int, str, str]]]:
     names, separator = _header(stream, path)
     wanted = {name: name.lower() for name in _REQUIRED}
+    wanted |= {name: name.lower() for name in COORDINATES if name.lower() in names}
     for ours, theirs in ANNOTATIONS.items():
         if present := [name.lower() for name in theirs if name.lower() in names]:
             wanted[ours] = present[0]
