@@ -1,5 +1,6 @@
 """Where a library's probes and regions lie on the genome, in each build that a table or manifest gives."""
 
+import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -19,6 +20,8 @@ from methylod.io.sequencing.sites import Places, Sites, chromosome_key
 from methylod.io.sheets.sample_sheets import Table, column_called, described, read_sheet
 from methylod.io.text.matrix import rows_of
 from methylod.io.text.sniffing import sniff
+
+log = logging.getLogger("methylod")
 
 # How columns name their build: EPIC's manifest has Start_hg38, and EPICv2's has MAPINFO_37.
 _BUILDS = {"hg19": ("hg19", "grch37", "37"), "hg38": ("hg38", "grch38", "38")}
@@ -157,4 +160,7 @@ def locate(request: Request) -> Places:
         offsets = np.array(numbers, np.int64)[codes] << 32
         starts, ends = (offsets + table[column].to_numpy() for column in ("start", "end"))
         sites.append(Sites(build, table.index.to_numpy(), starts, ends, table["is_cpg"].to_numpy(bool)))
-    return Places(sites, chromosomes, listed(tables) if builds else "")
+    if builds and request.probes:
+        n_found = max(len(each.names) for each in sites)
+        log.info("%s has the coordinates of %d of %d CpGs.", listed(tables), n_found, len(request.probes))
+    return Places(sites, chromosomes)

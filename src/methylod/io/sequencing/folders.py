@@ -2,7 +2,6 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Container
 from pathlib import Path
 
 from methylod.datamodel.probe_names import holds_probes
@@ -15,9 +14,9 @@ from methylod.io.sheets.sample_names import file_sample
 # The names are those of Bismark, MethylDackel, gemBS, modbam2bed, pb-CpG-tools and nf-core/methylseq.
 _POSITIONS = re.compile(r"(?i)\.(cov|bed|bedgraph|bedmethyl|methylkit|cgmap|meth|counts)\b|c(pg|x)_report\.")
 _BY_PRODUCT = re.compile(
-    r"(?i)^(cpg|ch[gh]|non_cpg|any_c)_(c?t?o[tb]|context)_|\.discordant_cpg_evidence\.|mbias|"
-    r"^(.*[._-])?(targets?|regions|baits|blacklist)([._-].*)?\.bed\b"
+    r"(?i)^(cpg|ch[gh]|non_cpg|any_c)_(c?t?o[tb]|context)_|\.discordant_cpg_evidence\.|mbias"
 )
+_INTERVALS = re.compile(r"(?i)(^|[._-])(targets?|regions|baits|blacklist)[._-]")
 _SECOND_CHOICE = re.compile(r"(?i)\.(zero|merged_cpg_evidence|acc|targeted|chrchr\w+|nome|hap\d)\.")
 _STEPS = re.compile(
     r"(?i)((_r?1)?_val_1|_trimmed|_bismark(_(bt2|hisat2|mm2))?(_pe)?|\.(targeted|chrchr\w+|hap\d|nome))+$"
@@ -25,12 +24,12 @@ _STEPS = re.compile(
 _UNREAD = len(FORMATS)
 
 
-def _rank(path: Path, library: Container[str]) -> tuple[int, bool] | None:
+def _rank(path: Path) -> tuple[int, bool] | None:
     """How good a source of its sample this file is, the lowest being best; None if it lists no positions."""
     try:
-        file = recognise(path, library) if compression.kind(path) == "text" else None
+        file = recognise(path) if compression.kind(path) == "text" else None
     except UnreadFormat:
-        return _UNREAD, True
+        return None if _INTERVALS.search(path.name) else (_UNREAD, True)
     except InputError:  # Reading it says what is wrong.
         file = None
     if file is None:
@@ -38,13 +37,13 @@ def _rank(path: Path, library: Container[str]) -> tuple[int, bool] | None:
     return FORMATS.index(file.formats[0]), bool(_SECOND_CHOICE.search(path.name))
 
 
-def one_for_each_sample(files: list[Path], library: Container[str] = ()) -> list[Path]:
+def one_for_each_sample(files: list[Path]) -> list[Path]:
     """In a folder of sequencing files, each sample's best, without the reports. Elsewhere, all of `files`.
 
     A file that cannot be read is kept unless its sample has a better one, so that no sample goes missing.
     """
     wanted = [path for path in files if not (_BY_PRODUCT.search(path.name) or holds_other_context(path.name))]
-    ranks = {path: rank for path in wanted if (rank := _rank(path, library)) is not None}
+    ranks = {path: rank for path in wanted if (rank := _rank(path)) is not None}
     if all(rank == _UNREAD for rank, _ in ranks.values()):
         return files
     samples = defaultdict(list)
@@ -57,10 +56,10 @@ def one_for_each_sample(files: list[Path], library: Container[str] = ()) -> list
         # Where several folders hold files of one name, the folders are the samples.
         folders = {path.parent for path in (best if len(best) > 1 else paths)}
         outdone |= {path for path in paths if ranks[path] > least and path.parent in folders}
-    return [path for path in wanted if path not in outdone and (path in ranks or _may_be_sample(path, library))]
+    return [path for path in wanted if path not in outdone and (path in ranks or _may_be_sample(path))]
 
 
-def _may_be_sample(path: Path, library: Container[str]) -> bool:
+def _may_be_sample(path: Path) -> bool:
     """Reports name no probes. A damaged file may be anything."""
     try:
         with compression.opened(path) as stream:
@@ -69,4 +68,4 @@ def _may_be_sample(path: Path, library: Container[str]) -> bool:
             return "multiqc" not in path.name.lower()
     except InputError:
         return True
-    return holds_probes(re.findall(r"[\w.:-]+", start.decode(errors="replace")), library)
+    return holds_probes(re.findall(r"[\w.:-]+", start.decode(errors="replace")))

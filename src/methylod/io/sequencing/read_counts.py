@@ -1,12 +1,11 @@
 """One sequenced sample: from its file to a beta and a depth for each CpG or region of a library."""
 
 import logging
-from pathlib import Path
 
 import numpy as np
-import pandas as pd
+from anndata import AnnData
 
-from methylod.datamodel.results import OK
+from methylod.datamodel.results import OK, READER_QC
 from methylod.errors import listed
 from methylod.io.blocks import Block
 from methylod.io.sequencing import pooling
@@ -52,25 +51,32 @@ def read_counts(file: CountsFile, library: Places, min_depth: int) -> Block:
         betas[None],
         [file_sample(file.path)],
         sites.names[seen],
-        depth=depth[None],
+        depth=depth[None].astype(np.float32),
         scale="beta",
         qc={name: [value] for name, value in qc.items()},
         fault=faults.get(status),
     )
 
 
-def announce(qc: pd.DataFrame, library: Places, source: Path) -> None:
-    """Say what was assumed of the sequenced samples in a reader's table of findings."""
+def announce(adata: AnnData, min_depth: int) -> None:
+    """If samples were just read from sequencing files, say how, and leave that in `uns` for the report."""
+    qc = adata.obsm.get(READER_QC)
+    if qc is None or not {"format", "genome_build", "median_depth"} <= set(qc.columns):
+        return
     qc = qc[qc["format"].notna()]
-    log.info("Read %s as %s.", source, listed(qc["format"].unique()))
-    if library.source:
-        used = qc["genome_build"][qc["status"] == OK].value_counts()
-        builds = [f"{build} for {n:,} of {len(qc):,} samples" for build, n in used.items() if build]
-        fit = f", in the genome build that fits the reads: {listed(builds)}" if builds else ""
-        log.info("The probes' coordinates are from %s%s.", library.source, fit)
-    if len(uncounted := qc.index[qc["median_depth"].isna()]):
+    builds = [build for build in qc["genome_build"][qc["status"] == OK].unique() if build]
+    formats, uncounted = listed(qc["format"].unique()), qc.index[qc["median_depth"].isna()]
+    fit = f", at the {' and '.join(builds)} coordinates, which fit the reads" if builds else ""
+    log.info("Read %s files%s.", formats, fit)
+    if len(uncounted):
         log.warning(
             "The files of %s hold no read counts, so their CpGs are neither weighted nor filtered by depth. "
             "Bismark's .cov files and MethylDackel's default output have the counts.",
             listed(uncounted, 4),
         )
+    aligned = f" aligned to {' and '.join(builds)}" if builds else ""
+    dropped = min_depth > 1 and len(uncounted) < len(qc)
+    adata.uns.setdefault("methylod_input", {})["sequencing"] = (
+        f"Methylation was taken from sequencing reads{aligned} ({formats} files), with both strands pooled."
+        + (f" CpGs with fewer than {min_depth} reads were left out." if dropped else "")
+    )

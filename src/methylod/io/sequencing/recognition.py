@@ -1,7 +1,7 @@
 """Telling a file of genome positions from a matrix, and which formats its first rows allow."""
 
 import re
-from collections.abc import Container
+from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -81,7 +81,8 @@ def _checked(file: CountsFile, heading: str) -> CountsFile:
         )
     if holds_other_context(file.path.name) or holds_other_context(heading):
         raise UnreadFormat(
-            f"{file.path} holds cytosines outside CpGs, by its name or track line. Give the file of CpGs."
+            f"{file.path} holds cytosines outside CpGs, by its name or track line. Give the file of CpGs, "
+            "or rename this one if it is that."
         )
     ending = " ".join(file.path.suffixes)
     if not first.has_depth and (found := _OTHER_QUANTITY.search(f"{ending} {heading}")):
@@ -92,7 +93,7 @@ def _checked(file: CountsFile, heading: str) -> CountsFile:
     return file
 
 
-def recognise(path: Path, library: Container[str] = ()) -> CountsFile | None:
+def recognise(path: Path, library: Collection[str] = ()) -> CountsFile | None:
     """The formats that a text file may have, or None if its rows are not positions in a genome.
 
     `library` holds the plain names of probes that do not look like probes'.

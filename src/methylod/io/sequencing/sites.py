@@ -47,7 +47,6 @@ class Places:
 
     builds: Sequence[Sites]
     chromosomes: Mapping[str, int]
-    source: str  # where the probes' coordinates came from
 
     @cached_property
     def windows(self) -> tuple[np.ndarray, np.ndarray]:
