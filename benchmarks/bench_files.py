@@ -108,9 +108,8 @@ def gdc_folder(samples: int) -> Path:
 
 def write_coverage(path: Path) -> None:
     """28 million CpGs on 20 chromosomes, as a genome has."""
-    lines = "".join(
-        f"@\t{n}\t{n}\t40\t{n % 13}\t{n % 17 + 1}\n" for n in range(100, 140_000_001, 100)
-    ).encode()
+    counts = ((n, n % 13, n % 17 + 1) for n in range(100, 140_000_001, 100))
+    lines = "".join(f"@\t{n}\t{n}\t{100 * m // (m + u)}\t{m}\t{u}\n" for n, m, u in counts).encode()
     with igzip.open(path, "wb") as file:
         for chromosome in range(1, 21):
             file.write(lines.replace(b"@", b"chr%d" % chromosome))

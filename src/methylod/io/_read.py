@@ -17,7 +17,9 @@ from methylod.io import compression, idat, sample_folders
 from methylod.io.binary import anndata_stores, data_frames, r_objects
 from methylod.io.blocks import Block, Request, assemble, joined
 from methylod.io.sequencing import read_counts
-from methylod.io.sequencing.coordinates import Sites, locate
+from methylod.io.sequencing.coordinates import locate
+from methylod.io.sequencing.recognition import recognise
+from methylod.io.sequencing.sites import Places
 from methylod.io.sheets.sample_sheets import Table, join_sheet, read_sheet
 from methylod.io.text.matrix import read_text
 from methylod.io.text.sniffing import sniff
@@ -39,7 +41,7 @@ def arrives_in_files(source: Source) -> bool:
     return path.is_dir() or (path.is_file() and idat.holds_idats(path))
 
 
-def blocks_of(source: Source, request: Request, sites: Callable[[], Sites] | None = None) -> Iterator[Block]:
+def blocks_of(source: Source, request: Request, sites: Callable[[], Places] | None = None) -> Iterator[Block]:
     """One file, store or object, through the reader for what it holds."""
     if isinstance(source, AnnData):
         return anndata_stores.read_anndata(source, request)
@@ -52,12 +54,11 @@ def blocks_of(source: Source, request: Request, sites: Callable[[], Sites] | Non
         _refuse_layer(request)
     if kind != "text":
         return _READERS[kind](path, request)
-    layout = sniff(path, request.library)
-    if layout.sequencing:
+    if (counts := recognise(path, request.library)) is not None:
         return iter(
-            [read_counts.read_counts(layout, sites() if sites else locate(request), request.min_depth)]
+            [read_counts.read_counts(counts, sites() if sites else locate(request), request.min_depth)]
         )
-    return read_text(layout, request)
+    return read_text(sniff(path, request.library), request)
 
 
 def _refuse_layer(request: Request) -> None:
@@ -158,5 +159,6 @@ def read(
         if block.fault:
             raise InputError(f"{block.source}: {block.fault}.")
         adata = assemble(block, request)
+    read_counts.announce(adata)
     pa.default_memory_pool().release_unused()  # Or Arrow keeps the reader's peak for the rest of the run.
     return adata if samples is None else join_sheet(adata, samples)

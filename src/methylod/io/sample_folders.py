@@ -13,7 +13,8 @@ from methylod.datamodel.probes import canonical
 from methylod.datamodel.results import READER_QC, checked_findings
 from methylod.datamodel.variables import storable
 from methylod.errors import InputError, listed
-from methylod.io.blocks import check_sample_count
+from methylod.io.blocks import DEPTH, check_sample_count
+from methylod.io.sequencing.folders import one_for_each_sample
 from methylod.io.sheets.sample_names import file_sample
 
 log = logging.getLogger("methylod")
@@ -38,6 +39,8 @@ def sample_files(folder: Path, others: Iterable[object]) -> list[Path]:
         if not (hidden or path.is_dir() or (named and path.resolve() in named)):
             is_data = file_sample(path) != path.name and not _COMPANION.fullmatch(path.name)
             (files if is_data else left_out).append(path)
+    chosen = one_for_each_sample(files)
+    files, left_out = chosen, sorted({*left_out, *files} - {*chosen})
     if not files:
         raise InputError(f"The folder {folder} holds no IDAT files, tables of betas or coverage files.")
     if left_out:
@@ -60,7 +63,7 @@ def joined(parts: list[AnnData], files: list[Path], probes: list[str] | None) ->
         raise InputError(f"Sample {name} is in more than one file: {listed(holders, 3)}. Keep or rename one.")
     names = parts[0].var_names
     if all(part.var_names.equals(names) for part in parts):
-        values = np.concatenate([part.X for part in parts])
+        columns = [np.arange(len(names))] * len(parts)
     else:
         names = names.append([part.var_names for part in parts[1:]]).unique()
         names = (
@@ -69,12 +72,20 @@ def joined(parts: list[AnnData], files: list[Path], probes: list[str] | None) ->
             else pd.Index(probes).intersection(names, sort=False)
         )
         keys = canonical if probes is None else pd.Index
-        values, start, every = np.full((len(samples), len(names)), np.nan), 0, keys(names)
-        for part in parts:
-            values[start : start + part.n_obs, every.get_indexer(keys(part.var_names))] = part.X
-            start += part.n_obs
+        every = keys(names)
+        columns = [every.get_indexer(keys(part.var_names)) for part in parts]
+    values = np.full((len(samples), len(names)), np.nan)
+    layers = (
+        {DEPTH: np.zeros(values.shape, np.float32)} if any(DEPTH in part.layers for part in parts) else {}
+    )
+    start = 0
+    for part, own in zip(parts, columns, strict=True):
+        values[start : start + part.n_obs, own] = part.X
+        if layers:
+            layers[DEPTH][start : start + part.n_obs, own] = part.layers.get(DEPTH, np.nan)
+        start += part.n_obs
     obs = storable(pd.concat([part.obs for part in parts])).set_axis(samples)
-    adata = AnnData(values, obs=obs, var=pd.DataFrame(index=names))
+    adata = AnnData(values, obs=obs, var=pd.DataFrame(index=names), layers=layers)
     if any(READER_QC in part.obsm for part in parts):
         findings = pd.concat([part.obsm.get(READER_QC, part.obs[[]]) for part in parts]).set_axis(samples)
         adata.obsm[READER_QC] = checked_findings(findings, samples)

@@ -16,7 +16,7 @@ from methylod.io.idat import cluster
 from methylod.io.idat.assembly import Assembly, source_for
 from methylod.io.idat.binary import BadArray, count_addresses
 from methylod.io.idat.checkpoints import Checkpoint
-from methylod.io.idat.findings import qc_table
+from methylod.io.idat.findings import processing, qc_table
 from methylod.io.idat.folders import Pair, find_pairs
 from methylod.io.idat.layout import WRONG_MANIFEST
 from methylod.io.idat.manifests import Manifest, load_manifest, platform_of, remember, usual_manifest
@@ -165,5 +165,9 @@ def read_idats(
         var=pd.DataFrame(index=assembly.names.view()),
         obsm={READER_QC: qc},
         layers={} if mask else {"detection_p": assembly.detection_p},
-        uns={"platform": "+".join(platforms), "preprocessing": preprocessing},
+        uns={
+            "platform": "+".join(platforms),
+            "preprocessing": preprocessing,
+            "methylod_input": {"idat": processing(platforms, preprocessing == "noob", mask)},
+        },
     )

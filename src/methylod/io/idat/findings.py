@@ -7,8 +7,10 @@ import pandas as pd
 
 from methylod.core.arrays import array_qc
 from methylod.datamodel.results import OK
+from methylod.io.idat.manifests import PLATFORMS
 from methylod.io.idat.preprocess import Findings
 from methylod.io.sheets.sample_sheets import column_called
+from methylod.options import DETECTION_P
 
 LEAST_CONVERSION = 0.8
 MOST_LOW_BEADS = 0.05
@@ -52,6 +54,27 @@ def _identity(obs: pd.DataFrame, calls: np.ndarray, warnings: list[list[str]]) -
                     f"possible_swap: same donor as {names[members[other]]} but other genotypes"
                 )
     return partners
+
+
+def processing(platforms: Sequence[str], noob: bool, mask: bool) -> str:
+    """How the arrays became betas, in sentences for a paper's methods."""
+    known = [each.name for each in PLATFORMS if each.name in platforms]
+    arrays = f" of {' and '.join(known)} arrays" if known else ""
+    correction = (
+        "noob background correction (Triche et al. 2013) and single-sample dye correction "
+        "(Fortin et al. 2017)"
+        if noob
+        else "no background or dye correction"
+    )
+    masking = (
+        f"Probes with a detection p-value above {DETECTION_P:g} or without beads were masked"
+        if mask
+        else "No probe was masked"
+    )
+    return (
+        f"Betas, M/(M + U), were computed from the IDAT files{arrays} with {correction}. {masking}, and "
+        f"arrays with over {array_qc.MOST_UNDETECTED:.0%} of probes undetected got no estimates."
+    )
 
 
 def qc_table(obs: pd.DataFrame, found: Sequence[Findings], genotypes: np.ndarray) -> pd.DataFrame:

@@ -56,6 +56,7 @@ class Format:
         return (
             len(cells) == len(words)
             and all(map(re.fullmatch, (_PATTERNS.get(word, word) for word in words), cells))
+            and ("end" not in words or 0 <= float(cells[2]) - float(cells[1]) <= 2)
             and bool(re.search(self.first_row, "\t".join(cells)))
         )
 
@@ -75,7 +76,7 @@ _VERIFIED = "No one tool's. It is read only where the counts reproduce the fourt
 # Of those that fit a file, the first is taken. In a folder, a sample's file of the earliest format is read.
 FORMATS = (
     # Also MethylDackel's bedGraph, and BISCUIT's with -c. Their percentages are whole numbers.
-    Format("Bismark coverage", "chromosome start end percent methylated unmethylated", _BISMARK),
+    Format("Bismark-style coverage", "chromosome start end percent methylated unmethylated", _BISMARK),
     Format("six-column counts", "chromosome start end percent methylated depth", _VERIFIED),
     Format("six-column counts", "chromosome start end fraction methylated unmethylated", _VERIFIED),
     Format("six-column counts", "chromosome start end fraction methylated depth", _VERIFIED),

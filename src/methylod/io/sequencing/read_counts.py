@@ -7,7 +7,7 @@ from anndata import AnnData
 
 from methylod.datamodel.results import OK, READER_QC
 from methylod.errors import listed
-from methylod.io.blocks import Block
+from methylod.io.blocks import DEPTH, Block
 from methylod.io.sequencing import pooling
 from methylod.io.sequencing.cytosines import cytosines
 from methylod.io.sequencing.recognition import CountsFile
@@ -58,10 +58,10 @@ def read_counts(file: CountsFile, library: Places, min_depth: int) -> Block:
     )
 
 
-def announce(adata: AnnData, min_depth: int) -> None:
+def announce(adata: AnnData) -> None:
     """If samples were just read from sequencing files, say how, and leave that in `uns` for the report."""
     qc = adata.obsm.get(READER_QC)
-    if qc is None or not {"format", "genome_build", "median_depth"} <= set(qc.columns):
+    if DEPTH not in adata.layers or qc is None or not {"format", "genome_build"} <= set(qc.columns):
         return
     qc = qc[qc["format"].notna()]
     builds = [build for build in qc["genome_build"][qc["status"] == OK].unique() if build]
@@ -75,8 +75,10 @@ def announce(adata: AnnData, min_depth: int) -> None:
             listed(uncounted, 4),
         )
     aligned = f" aligned to {' and '.join(builds)}" if builds else ""
-    dropped = min_depth > 1 and len(uncounted) < len(qc)
-    adata.uns.setdefault("methylod_input", {})["sequencing"] = (
-        f"Methylation was taken from sequencing reads{aligned} ({formats} files), with both strands pooled."
-        + (f" CpGs with fewer than {min_depth} reads were left out." if dropped else "")
+    sentence = (
+        f"Methylation was taken from sequencing reads{aligned} ({formats} files), pooling both strands."
     )
+    if qc["n_low_depth"].any():
+        deepest = np.nanmax(adata.layers[DEPTH], where=np.isnan(adata.X), initial=0)
+        sentence += f" CpGs with fewer than {deepest + 1:.0f} reads were left out."
+    adata.uns.setdefault("methylod_input", {})["sequencing"] = sentence

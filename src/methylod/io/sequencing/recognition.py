@@ -65,14 +65,6 @@ def _holds_positions(rows: list[list[str]]) -> bool:
     return False
 
 
-def _are_cytosines(rows: list[list[str]], format_: Format) -> bool:
-    """Whether every row has the format's form and spans at most a CpG."""
-    return all(
-        format_ in _formats(row) and ("end" not in format_.roles or 0 <= int(row[2]) - int(row[1]) <= 2)
-        for row in rows
-    )
-
-
 def _checked(file: CountsFile, heading: str) -> CountsFile:
     first = file.formats[0]
     if first.refusal:
@@ -117,7 +109,7 @@ def recognise(path: Path, library: Collection[str] = ()) -> CountsFile | None:
         formats, positions = _formats(body[0]), _holds_positions(body[: max(1, len(body) - 1)])
         if has_header and holds_probes(rows[0][:64], library):
             return None
-        if formats and (positions or _are_cytosines(body, formats[0])):
+        if formats and (positions or all(formats[0] in _formats(row) for row in body)):
             first = numbers[has_header]
             file = CountsFile(path, formats, separator, first + 1, len(body[0]))
             return _checked(file, " ".join(lines[:first]))

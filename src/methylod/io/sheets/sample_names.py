@@ -12,8 +12,11 @@ from methylod.errors import InputError, listed
 from methylod.io.csv_output import unguarded
 
 _EXTENSIONS = re.compile(
-    r"(?i)(\.(gz|bz2|xz|zst|zip|txt|csv|tsv|tab|cov|bed|bedmethyl|bismark|cpg_report|deduplicated|parquet|rds|rda|"
-    r"rdata|methylation_array|sesame|level3betas))+$"
+    r"(?i)(\.(gz|bz2|xz|zst|zip|txt|csv|tsv|tab|parquet|rds|rda|rdata|methylation_array|sesame|level3betas)|"
+    # What sequencing pipelines add, some of it only before their own extensions.
+    r"\.(cov|bed|bedmethyl|bedgraph|methylkit|cgmap|allc|meth|counts|bismark|deduplicated|wf_mods)|"
+    r"\.(cpg_report|cx_report|cytosine_report|merged_cpg_evidence|zero(?=\.cov)|(combined|acc)(?=\.bed))|"
+    r"[._]cpg(?=\.(bed|methylkit|meth|counts|acc|cov|txt)))+$"
 )
 
 

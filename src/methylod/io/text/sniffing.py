@@ -30,7 +30,6 @@ class Layout:
     key: int = 0  # the column that names the rows
     transposed: bool = False  # samples in rows
     geo_lines: list[str] = field(default_factory=list)  # what precedes the table of a GEO series matrix
-    sequencing: bool = False  # counts of reads by position
 
     @property
     def width(self) -> int:
@@ -140,8 +139,6 @@ def sniff(path: Path, library: Collection[str] = ()) -> Layout:
     rows = [
         dialect.split(text, separator, f"{path}, line {n}") for (n, _), text in zip(head, texts, strict=True)
     ]
-    if counts := [position for position, row in enumerate(rows[:5]) if _is_sequencing(row)]:
-        return Layout(path, separator, [], head[counts[0]][0], [rows[counts[0]]], sequencing=True)
     start, key, transposed = _locate(rows, library)
     if start == len(rows):
         raise InputError(f"{path} has a header and no rows of data.")
@@ -162,12 +159,3 @@ def sniff(path: Path, library: Collection[str] = ()) -> Layout:
     elif names and not holds_probes([row[key] for row in body if key < len(row)], library):
         key = _naming_column(names, body, f"{path}, line {first_line}")
     return Layout(path, separator, names, first_line, body, key, transposed, geo_lines)
-
-
-def _is_sequencing(cells: list[str]) -> bool:
-    """Whether a row is from a Bismark coverage file, a Bismark cytosine report or a bedMethyl file."""
-    line = " ".join(cells[:20]).strip()
-    bismark = r"\S+ (\d+) \d+ [\d.e+-]+ \d+ \d+|\S+ \d+ [+-] \d+ \d+ C\w+ \w+"
-    bedmethyl = r"\S+ \d+ \d+ \S+ \d+ [-+.] \d+ \d+ \S+ \d+ \S+( \d+)*"
-    chromosome = re.match(r"(?i)(chr\S+|\d\d?|[xy]|mt?|[a-z]{2}_?\d+\.\d+) ", line)
-    return bool(chromosome and re.fullmatch(f"{bismark}|{bedmethyl}", line))
