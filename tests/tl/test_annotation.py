@@ -79,6 +79,26 @@ def test_context_counts_each_cpg_once_per_feature(annotated, layout, caplog):
     )
 
 
+def test_gencode_counts_and_blank_cpgs_of_epicv2_are_not_intergenic(annotated):
+    manifest = annotated(
+        UCSC_RefGene_Name=["A", "", "C", "", "", "F"],
+        UCSC_RefGene_Group=["TSS200", "", "", "", "", "exon_3"],
+        GencodeV41_Name=["A;ENSG00000120784.17", "B", "", "D", "", ""],
+        GencodeV41_Group=["exon_1;TSS200", "exon_18", "", "", "", ""],
+    )
+    counts = genomic_context(library(range(5)), manifest=manifest).set_index("feature").n_cpgs
+    assert counts[counts > 0].to_dict() == {
+        "TSS200": 1,
+        "First exon": 1,
+        "Body": 1,
+        "In a gene, region not stated": 2,
+        "No gene listed": 1,
+    }
+    assert "Intergenic" not in counts
+    hits = enrichment(library([0, 1]), manifest=manifest, gene_sets={"set": ["A", "B", "D"]}).iloc[0]
+    assert (hits.n_genes, hits.hits, hits.genes) == (3, 2, "A;B")
+
+
 def test_absent_columns_and_cpgs_are_named(annotated):
     manifest = annotated(Relation_to_UCSC_CpG_Island=ISLANDS)
     assert set(genomic_context(library([0]), manifest=manifest).category) == {"CpG island"}

@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import re
 
 import numpy as np
 import pandas as pd
@@ -36,7 +37,8 @@ def assert_agrees(ours, theirs, tolerance):
 
 def test_noob_betas_and_detection_p_are_minfis(unmasked, table):
     assert unmasked.shape == (4, 485_512)
-    assert unmasked.uns == {"platform": "450K", "preprocessing": "noob"}
+    assert (unmasked.uns["platform"], unmasked.uns["preprocessing"]) == ("450K", "noob")
+    assert re.search("450K arrays with noob.*No probe was masked", unmasked.uns["methylod_input"]["idat"])
     assert_agrees(unmasked.to_df().T, table("expected/idat_noob_beta.csv.gz"), 1e-9)
     assert_agrees(unmasked.to_df("detection_p").T, table("expected/idat_detection_p.csv.gz"), 1e-9)
 
