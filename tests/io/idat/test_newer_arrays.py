@@ -38,7 +38,7 @@ def with_controls(scan, controls, conversion):
 
 @pytest.mark.parametrize(("array", "suffix"), [("epic", ""), ("epicv2", "_TC21"), ("msa", "_BC21")])
 def test_real_control_rows_give_betas_and_quality_control(shared, tmp_path, array, suffix):
-    controls, chip = pd.read_csv(shared / f"idat/{array}_controls.csv.gz"), Chip(seed=1)
+    controls, chip = pd.read_csv(shared / f"idat/{array}_controls.csv.gz"), Chip(seed=2)
     assert not np.isin(controls["Address_ID"], chip.addresses).any()
     assay = chip.assay.assign(IlmnID=chip.assay["Name"] + suffix)
     (tmp_path / "manifest.csv").write_text(manifest_text(assay, controls))
