@@ -1,6 +1,7 @@
 """A user's samples lined up with a reference's CpGs, checked, and handed out in blocks."""
 
 from collections.abc import Callable
+from copy import copy
 from math import ceil
 from typing import TypeVar
 
@@ -8,6 +9,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from methylod.core.estimators.depth import precisions, without_shallow
+from methylod.core.estimators.interface import Estimator
 from methylod.core.estimators.projection import aliased_types
 from methylod.core.gather import gather
 from methylod.datamodel.probes import extract
@@ -72,6 +75,7 @@ class Samples:
         self.found = self._columns >= 0
         check_usable(reference, self.found)
         self._depth = extract(adata, reference.probes, DEPTH) if DEPTH in adata.layers else None
+        self._keeps_shallow = True
 
     def betas(self, rows: np.ndarray | None = None) -> np.ndarray:
         """The numbered samples, or all, in the form that `core` takes."""
@@ -79,7 +83,8 @@ class Samples:
         out = np.empty((len(rows), len(self._columns)))
         if gather(self._matrix, rows, self._columns, LOWEST, HIGHEST, out):
             check_betas(out, list(self.names[rows]))
-        return out
+        depth = None if self._keeps_shallow else self.depth(rows)
+        return out if depth is None else without_shallow(out, depth)
 
     def depth(self, rows: np.ndarray | None = None) -> np.ndarray | None:
         """Like `betas`: the reads behind each, at least 1, and NaN where not known. None for arrays."""
@@ -88,6 +93,17 @@ class Samples:
         matrix, columns = self._depth
         rows = np.arange(len(self.names)) if rows is None else rows
         return np.maximum(matrix[np.ix_(rows, columns)], 1, dtype=np.float64)
+
+    def precisions(self, estimate: Estimator, rows: np.ndarray, betas: np.ndarray) -> np.ndarray | None:
+        """How much each of these samples' betas counts by its reads. None if they all count alike."""
+        depth = self.depth(rows) if estimate.takes_precisions else None
+        return None if depth is None else precisions(self.reference.library, betas, depth, estimate)
+
+    def for_estimator(self, estimate: Estimator) -> "Samples":
+        """Without the CpGs that have few reads, if the estimator cannot weigh them."""
+        samples = copy(self)
+        samples._keeps_shallow = estimate.takes_precisions
+        return samples
 
     def in_blocks(
         self, work: Callable[[np.ndarray, np.ndarray], Result], label: str, rows: np.ndarray | None = None

@@ -71,7 +71,8 @@ class Calibrated(ErrorModel):
 
         def of_block(rows: np.ndarray, betas: np.ndarray) -> None:
             fractions = stage.fractions[rows]
-            weights = settings.estimate.weights(reference.library, betas, fractions)
+            precisions = stage.samples.precisions(settings.estimate, rows, betas)
+            weights = settings.estimate.weights(reference.library, betas, fractions, precisions)
             out.fill(
                 rows, **errors.uncertainty(betas, fractions, weights, settings.alpha, settings.beta)._asdict()
             )

@@ -11,6 +11,7 @@ from anndata import AnnData
 
 from methylod import __version__
 from methylod.core.controls.correction import Corrected
+from methylod.core.estimators.depth import ENOUGH_READS
 from methylod.core.estimators.hierarchy import nested_fractions
 from methylod.core.estimators.interface import Estimator
 from methylod.core.estimators.projection import fit_score
@@ -20,6 +21,12 @@ from methylod.datamodel.samples import Samples, coverage, fewest_cpgs
 from methylod.errors import InputError, listed, unknown
 
 log = logging.getLogger("methylod")
+
+_WEIGHTED = "Each CpG was weighted by the inverse of its variance, given its read depth."
+_UNWEIGHTED = (
+    f"CpGs were not weighted by read depth; those with fewer than {ENOUGH_READS} reads, or than the sample's "
+    "median if that was lower, were left out."
+)
 
 
 @dataclass(frozen=True)
@@ -61,9 +68,10 @@ class Stage:
 
 def fit_stage(samples: Samples, estimate: Estimator, withheld: np.ndarray) -> Stage:
     means, fewest = samples.reference.library, fewest_cpgs(samples.reference)
+    samples = samples.for_estimator(estimate)
 
     def fit_block(rows: np.ndarray, betas: np.ndarray) -> tuple[np.ndarray, ...]:
-        fractions = estimate(means, betas)
+        fractions = estimate(means, betas, samples.precisions(estimate, rows, betas))
         return fractions, *fit_score(means, betas, fractions)
 
     fractions, rmse, spread, n_cpgs = map(
@@ -160,6 +168,9 @@ class Fit:
             "libraries": self._libraries(),
             "coverage": found.set_axis(found.index.astype(str)),
         }
+        if (depth := self.main.samples.depth()) is not None and not np.isnan(depth).all():
+            record["reads"] = _WEIGHTED if self.estimate.takes_precisions else _UNWEIGHTED
+            log.info("%s", record["reads"])
         result.store_estimates(pd.DataFrame(self.fractions, qc.index, self.cell_types), qc, record)
         if calibrations := [stage.calibration for stage in self.stages if stage.calibration]:
             result.store_calibration(self.uncorrected, calibrations)

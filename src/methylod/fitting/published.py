@@ -83,6 +83,7 @@ def simulated_limits(reference: Reference, settings: Settings, question: Questio
 class Published(ErrorModel):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
+        settings.estimate.takes_precisions = False  # The paper's bootstrap counts every CpG alike.
         self.experiment = _experiment(settings, Question())
         if self.experiment.n < (needed := ceil(1 / settings.alpha - 1e-9)):
             raise InputError(

@@ -26,6 +26,10 @@ class Estimator(ABC):
         `precisions` are like `betas`, positive, and on any scale: how far each value can be trusted.
         """
 
+    def relative_variance(self, spread: Floats) -> Floats | float:
+        """The variance that it assumes of an array's beta, beside a usual one's. `spread` is mu (1 - mu)."""
+        return 1.0
+
     def weights(
         self, means: Floats, betas: Floats, fractions: Floats, precisions: Floats | None = None
     ) -> Floats | None:

@@ -10,6 +10,7 @@ from methylod.core.estimators.weighted_squares import load_sample, prepare_weigh
 from methylod.core.jit import Floats, kernel
 
 EDGE = 0.02
+USUAL_SPREAD = 0.15  # mu (1 - mu) at a blood library's CpGs
 _TOLERANCE = 1e-8
 _MOST_ROUNDS = 200
 
@@ -66,6 +67,9 @@ class Weighted(Estimator):
             fractions,
         )
         return fractions
+
+    def relative_variance(self, spread: Floats) -> Floats:
+        return (spread / USUAL_SPREAD) ** 2
 
     def weights(
         self, means: Floats, betas: Floats, fractions: Floats, precisions: Floats | None = None

@@ -1,0 +1,51 @@
+"""How much each CpG of a sequenced sample counts, given its reads.
+
+A beta from n reads has the variance of an array's plus mu (1 - mu) / n, for the fitted beta mu. A depth of
+NaN is not known, and counts as an array.
+"""
+
+import numpy as np
+
+from methylod.core.estimators.interface import Estimator
+from methylod.core.estimators.projection import products
+from methylod.core.estimators.weighted import EDGE, USUAL_SPREAD
+from methylod.core.estimators.weighted_squares import project_weighted
+from methylod.core.jit import Floats
+
+# What remains at any depth: an SD of 0.04, as in the residuals of real arrays.
+ARRAY_VARIANCE = 0.04**2
+# Where CpGs cannot be weighted, those with fewer reads add more noise than they remove.
+ENOUGH_READS = 5
+
+
+def _spread(means: Floats, fractions: Floats) -> Floats:
+    fitted = products(means, np.nan_to_num(fractions)).clip(EDGE, 1 - EDGE)
+    return fitted * (1 - fitted)
+
+
+def precisions(means: Floats, betas: Floats, depth: Floats, estimate: Estimator) -> Floats:
+    """For each beta, the share of its variance that more reads would not remove. It is 1 for an array."""
+    per_read = np.nan_to_num(1 / depth)
+    first = project_weighted(means, betas, 1 / (ARRAY_VARIANCE + USUAL_SPREAD * per_read), "at-most-one")
+    spread = _spread(means, first)
+    lasting = ARRAY_VARIANCE * estimate.relative_variance(spread)
+    return lasting / (lasting + spread * per_read)
+
+
+def read_noise(
+    means: Floats, betas: Floats, depth: Floats, fractions: Floats, weights: Floats | None
+) -> Floats:
+    """For each sample, the share of its weighted residuals' variance that comes from drawing reads."""
+    # From two reads up, a beta gives its own variance without bias, however well the library fits.
+    own = betas * (1 - betas) / np.maximum(depth - 1, 1)
+    drawn = np.where(depth >= 2, own, _spread(means, fractions) / depth + 0 * betas)
+    squares = 1.0 if weights is None else weights**2
+    residual = np.nansum(squares * (betas - products(means, fractions)) ** 2, axis=1)
+    return (np.nansum(squares * drawn, axis=1) / residual.clip(min=1e-300)).clip(max=1)
+
+
+def without_shallow(betas: Floats, depth: Floats) -> Floats:
+    """The betas, missing where they have under ENOUGH_READS. Each sample keeps at least half of its own."""
+    observed = np.ma.masked_invalid(np.where(np.isnan(betas), np.nan, depth))
+    least = np.minimum(np.ma.median(observed, axis=1, keepdims=True).filled(0), ENOUGH_READS)
+    return np.where(depth < least, np.nan, betas)
