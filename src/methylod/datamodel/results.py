@@ -109,6 +109,7 @@ class Record(TypedDict):
     refinements: dict[str, dict[str, str]]
     coverage: pd.DataFrame
     libraries: NotRequired[dict[str, Library]]
+    reads: NotRequired[str]  # How sequenced samples were weighted, as a sentence.
     calibration: NotRequired[CalibrationRecord]
     limits: NotRequired[pd.DataFrame]
     ratios: NotRequired[dict[str, list[str]]]
