@@ -61,9 +61,8 @@ def _refuse_unused(settings: Settings, references: list[Reference], question: Qu
 
 
 class Calibrated(ErrorModel):
-    def of_fit(self, fit: Fit) -> tuple[Uncertainty, pd.DataFrame]:
+    def check(self, fit: Fit) -> None:
         _refuse_unused(self.settings, [stage.reference for stage in fit.stages], Question())
-        return super().of_fit(fit)
 
     def uncertainty(self, stage: Stage) -> tuple[Uncertainty, pd.DataFrame]:
         reference, settings = stage.reference, self.settings
