@@ -12,6 +12,7 @@ Scale = Literal["beta", "m", "percent"]
 Selection = Literal["all", "both", "any", "candidates", "pairwise"]
 Search = Literal["elimination", "idol"]
 Backend = Literal["native", "betareg"]
+StandardErrors = Literal["robust", "classical"]
 
 ALPHA = 0.05
 BETA = 0.2
@@ -21,6 +22,7 @@ MIN_DEPTH = 1
 MARKERS_AN_END = 50
 CANDIDATES_AN_END = 150
 IDOL_ROUNDS = 500
+HIT_RATE = 0.05  # The false discovery rate, or local false sign rate, at which a CpG is a hit.
 SEED = 0
 KEY = "proportions"
 

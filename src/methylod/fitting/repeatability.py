@@ -21,7 +21,7 @@ _MOST_PAIRS = 1200  # They give a standard deviation to 2%.
 _PAIRS_A_BLOCK = 100
 
 
-def _spread_out(names: pd.Index, rows: np.ndarray) -> np.ndarray:
+def spread_out(names: pd.Index, rows: np.ndarray) -> np.ndarray:
     """At most `MOST_SAMPLES` of the rows, chosen and ordered by name, so that their order does not matter."""
     return rows[np.argsort(pd.util.hash_array(names.to_numpy()[rows], categorize=False))[:MOST_SAMPLES]]
 
@@ -69,9 +69,7 @@ def repeatability(result: Result) -> pd.DataFrame:
         log.warning(table.attrs["note"])
         return table
     with parallel.using(None):
-        noise = _noise_sd(result, levels, _spread_out(proportions.index, rows))[
-            proportions.columns
-        ].to_numpy()
+        noise = _noise_sd(result, levels, spread_out(proportions.index, rows))[proportions.columns].to_numpy()
     cohort = proportions.to_numpy()[rows].std(axis=0, ddof=1)
     reliability = 1 - np.divide(noise, cohort, out=np.ones_like(noise), where=cohort > noise) ** 2
     return pd.DataFrame(dict(zip(COLUMNS, [proportions.columns, noise, cohort, reliability], strict=True)))

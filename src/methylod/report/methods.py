@@ -37,7 +37,7 @@ class Citations:
         return f" [{self.sources.index(source) + 1}]" if source else ""
 
 
-def _estimation(about: results.Record, cite: Citations) -> str:
+def estimation(about: results.Record, cite: Citations) -> str:
     parameters, reference = about["parameters"], about["reference"]
     name, source, bounds = describe_method(parameters["method"], parameters["constraint"])
     text = (
@@ -99,7 +99,7 @@ def paragraph(
     about, cite = result.record, Citations()
     sentences = [
         *result.adata.uns.get("methylod_input", {}).values(),
-        _estimation(about, cite),
+        estimation(about, cite),
         _samples(result),
         _uncertainty(about["parameters"], cite),
         _REPEATABILITY if has_repeatability else "",
