@@ -21,7 +21,7 @@ SHAPES = [(30, 2), (30, 6), (30, 19), (100, 12), (600, 2), (600, 6), (1900, 19)]
 TRUE_FOLD = 0.46
 
 
-def houseman_reference(without: str | None = None) -> ml.Reference:
+def houseman_reference(without: str | list[str] | None = None) -> ml.Reference:
     betas = table("houseman2012/purified_beta").T.drop(index=without or [])
     arrays = AnnData(betas, obs=table("houseman2012/purified_samples").loc[betas.index])
     return ml.Reference.from_arrays(arrays, name="houseman").merge({"T": ["CD4T", "CD8T", "PanT"]})
@@ -60,6 +60,30 @@ def b_cells_found(donor: str) -> float:
     """The share of pairs in which 3% of a B-cell array, left out of the reference, is called."""
     pairs = all_pairs(replicates(), table("houseman2012/purified_beta")[donor])
     return (changes(pairs, houseman_reference(donor)).query("cell_type == 'Bcell'")["lower"] > 0).mean()
+
+
+def between_mixtures() -> pd.DataFrame:
+    """The 66 pairs of Salas's 12 mixtures, with their true changes, of up to 60 points."""
+    mixtures, reference = ml.datasets.salas2018_mixtures(), ml.datasets.salas2018_reference()
+    found = changes(all_pairs(mixtures.to_df()), reference).query("cell_type in @reference.cell_types")
+    first, second = mixtures.obsm["truth"][reference.cell_types].to_numpy()[np.array(np.triu_indices(12, 1))]
+    return found.assign(true=(second - first).ravel()).eval("covers = lower <= true <= upper")
+
+
+def large_changes(people: int) -> pd.DataFrame:
+    """People made of one held-out array a type, in whom 30 points move from granulocytes to T cells."""
+    rng, betas, found = np.random.default_rng(0), table("houseman2012/purified_beta").dropna().T, []
+    labels = table("houseman2012/purified_samples")["cell_type"].replace({"PanT": "T"})
+    before = pd.Series({"Gran": 0.65, "T": 0.18, "Mono": 0.07, "NK": 0.05, "Bcell": 0.05})
+    moved = pd.Series({"Gran": -0.3, "T": 0.3, "Mono": 0, "NK": 0, "Bcell": 0})
+    for _ in range(people):
+        donors = [str(rng.choice(labels.index[labels == name])) for name in before.index]
+        true = np.array([before, before + moved]) @ betas.loc[donors].to_numpy()
+        visits = as_visits(*rng.normal(true[:, None], 0.02, (2, 5, true.shape[1])).clip(0, 1), betas.columns)
+        found.append(
+            changes(visits, houseman_reference(donors)).join(moved.rename("true"), "cell_type", "inner")
+        )
+    return pd.concat(found).eval("covers = lower <= true <= upper")
 
 
 def simulated_pairs(n_cpgs: int, n_types: int, n: int, rough: bool) -> tuple[AnnData, ml.Reference]:
@@ -159,6 +183,9 @@ def report_change(reference: ml.Reference) -> None:
         print(f"{name}, difference of the estimates: RMS {np.sqrt((plain**2).mean()):.2%}")
     donors = table("houseman2012/purified_samples").query("cell_type == 'Bcell'").index
     print("3% of B cells called, by donor:", [f"{b_cells_found(donor):.1%}" for donor in donors])
+    for name, found in {"Held-out donors": large_changes(60), "Salas's mixtures": between_mixtures()}.items():
+        width = found.eval("upper - lower").mean()
+        print(f"{name}, large changes: covered {found['covers'].mean():.1%}, width {width:.2%}")
     for shape in SHAPES:
         rates = [changes(*simulated_pairs(*shape, 2000, rough))["changed"].mean() for rough in (False, True)]
         print(f"Simulated, {shape[0]} CpGs, {shape[1]} types: called {rates[0]:.1%}; rough {rates[1]:.1%}")

@@ -45,6 +45,20 @@ def test_noise_and_reliability_are_those_of_a_second_array(missing, refined):
     np.testing.assert_allclose(found["reliability"], one.corrwith(two), atol=0.05)
 
 
+@pytest.mark.parametrize("method", ["cp", "rpc"])
+def test_noise_follows_the_read_depth_of_sequencing(method):
+    reference, rng, runs = ml.references.load("blood-epic"), np.random.default_rng(0), []
+    true = pd.DataFrame(rng.dirichlet([12, 2, 1, 4, 2, 2], 300) @ reference.means.T.to_numpy())
+    for _ in range(2):
+        depth = 1 + rng.negative_binomial(1, 0.1, true.shape)
+        betas = pd.DataFrame(rng.binomial(depth, true) / depth, true.index.astype(str), reference.probes)
+        adata = AnnData(betas, layers={"depth": depth.astype(np.float32)})
+        runs.append(ml.tl.deconvolve(adata, reference, method=method, copy=True))
+    runs[0].obsm["proportions_qc"]["status"] = "ok"  # The fit check has tests of its own.
+    observed = (runs[0].obsm["proportions"] - runs[1].obsm["proportions"]).std() / np.sqrt(2)
+    np.testing.assert_allclose(ml.get.repeatability(runs[0])["noise_sd"], observed, rtol=0.15)
+
+
 def test_the_noise_covariance_is_that_of_least_squares():
     reference = ml.references.load("blood-epic")
     means, (first, second) = reference.library, (arrays(reference, seed, n=2000).X for seed in (1, 2))

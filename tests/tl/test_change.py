@@ -8,7 +8,7 @@ import pytest
 import statsmodels.api as sm
 import studies
 from commands import command
-from sampling import at_most
+from sampling import at_least, at_most
 
 import methylod as ml
 from methylod.core.errors import change as core
@@ -51,6 +51,11 @@ def test_real_replicates_are_seldom_called(shared, houseman):
 def test_three_percent_of_held_out_b_cells_is_called(shared):
     donors = studies.table("houseman2012/purified_samples").query("cell_type == 'Bcell'").index
     assert studies.b_cells_found(donors[-1]) >= 0.9
+
+
+def test_large_changes_between_real_mixtures_are_covered(shared):
+    covered = studies.between_mixtures()["covers"].mean()
+    assert covered * 72 >= at_least(0.95, 72)  # The pairs are made of 12 x 6 estimates.
 
 
 @pytest.mark.parametrize("rough", [False, True])

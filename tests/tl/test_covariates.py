@@ -63,9 +63,8 @@ def test_bad_requests_are_named(liu):
         ml.tl.covariates(liu[:2])
 
 
-def test_without_the_library_a_constant_type_is_left_out_by_name(liu, caplog):
-    bare = liu.copy()
-    del bare.uns["proportions"]
+def test_without_the_betas_a_constant_type_is_left_out_by_name(liu, caplog):
+    bare = liu[:, :5]
     assert ml.tl.covariates(bare).attrs["left_out"] == ["Eosino"]
     assert "others determine them: Eosino" in caplog.text
 

@@ -34,10 +34,10 @@ class Design(NamedTuple):
     regression: Regression
 
 
-def _is_numeric(values: pd.Series) -> bool:
+def _is_numeric(values: pd.Series, n_distinct: int) -> bool:
     """Whether a column is meant as numbers, though a stray word may have turned it into text."""
     if pd.api.types.is_numeric_dtype(values):
-        return values.nunique() > 2
+        return n_distinct > 2
     found = variables.as_numbers(values)
     are_codes = (found % 1 == 0).all()  # Barcodes and plate IDs are kept as text on purpose.
     return found.nunique() > 5 and found.notna().mean() > 0.5 and not are_codes
@@ -67,12 +67,12 @@ def _with_baseline(groups: pd.Categorical, by: str, baseline: object | None) -> 
 
 
 def _term(values: pd.Series, categorical: Sequence[str]) -> pd.Categorical | np.ndarray:
-    if values.nunique() < 2:
+    if (n_distinct := values.nunique()) < 2:
         raise InputError(
             f"The column '{values.name}' is '{variables.label_of(values.iloc[0])}' in all {len(values):,} "
             "samples compared. Choose a column that varies."
         )
-    if values.name in categorical or not _is_numeric(values):
+    if values.name in categorical or not _is_numeric(values, n_distinct):
         return variables.groups(values)
     advice = "Leave unknown values empty, or pass --categorical if the values name groups."
     found = variables.numbers(values, advice).to_numpy()

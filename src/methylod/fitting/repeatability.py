@@ -32,23 +32,26 @@ def _noise_sd(result: Result, levels: list[stored.Level], rows: np.ndarray) -> p
     # A user's function is not saved with a result, so the projection stands for it.
     method = cast(Method, parameters["method"] if parameters["method"] in get_args(Method) else "cp")
     estimate = estimator(method, parameters["constraint"])
+    samples = [level.samples.for_estimator(estimate) for level in levels]
     noises: list[CohortNoise] = []
-    for level in levels:
+    for level, own in zip(levels, samples, strict=True):
         # At a refinement's CpGs, a change among the coarse types looks like offset and contrast.
         coarse = noises[0].composition if noises else None
-        noises.append(CohortNoise(level.means, level.samples.betas(rows), coarse))
+        noises.append(CohortNoise(level.means, own.betas(rows), coarse))
 
     def replicate(chosen: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        fractions, *finer = (estimate(noise.means, noise.replicates(chosen, rng)) for noise in noises)
+        lenders, fits = rng.integers(len(rows), size=len(chosen)), []
+        for noise, own in zip(noises, samples, strict=True):
+            betas = noise.replicates(chosen, lenders, rng)
+            fits.append(estimate(noise.means, betas, own.precisions(estimate, rows[lenders], betas)))
+        fractions, *finer = fits
         for level, fine in zip(levels[1:], finer, strict=True):
             fractions = nested_fractions(fractions, fine, level.parent)
         return fractions
 
     def differences(block: slice) -> np.ndarray:
-        chosen, rng = (
-            np.arange(block.start, block.stop) % len(rows),
-            np.random.default_rng([SEED, block.start]),
-        )
+        chosen = np.arange(block.start, block.stop) % len(rows)
+        rng = np.random.default_rng([SEED, block.start])
         return replicate(chosen, rng) - replicate(chosen, rng)
 
     blocks = parallel.blocks(min(_MOST_PAIRS, estimate.usual_mixtures), _PAIRS_A_BLOCK)

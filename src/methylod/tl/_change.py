@@ -13,6 +13,7 @@ from methylod.datamodel.lineages import lineage_members
 from methylod.datamodel.results import Result
 from methylod.errors import InputError, listed
 from methylod.fitting import stored
+from methylod.fitting.calibrated import library_errors
 from methylod.options import ALPHA, KEY, check_alpha
 
 log = logging.getLogger("methylod")
@@ -61,10 +62,18 @@ def _shares(levels: list[stored.Level], fractions: np.ndarray) -> list[np.ndarra
     return found[::-1]
 
 
-def _at_level(level: stored.Level, first: np.ndarray, second: np.ndarray, spread: float) -> core.Change:
+def _at_level(level: stored.Level, pairs: np.ndarray, distortion_sd: float) -> core.Change:
     samples = level.samples
-    weights = core.read_weights(samples.depth(first), samples.depth(second))
-    return core.between(level.means, samples.betas(first), samples.betas(second), weights, spread)
+
+    def of_block(block: slice) -> core.Change:
+        first, second = pairs[:, block]
+        weights = core.read_weights(samples.depth(first), samples.depth(second))
+        return core.between(level.means, samples.betas(first), samples.betas(second), weights, distortion_sd)
+
+    blocks = parallel.blocks(pairs.shape[1], max(16, _VALUES_A_BLOCK // len(level.means)))
+    parts = zip(*parallel.each(of_block, blocks, "Comparing samples"), strict=True)
+    found = core.Change._make(map(np.concatenate, parts))
+    return core.with_library_error(found, library_errors(samples.reference))
 
 
 def _overlaps(levels: list[stored.Level]) -> list[float]:
@@ -77,24 +86,13 @@ def _overlaps(levels: list[stored.Level]) -> list[float]:
     return found
 
 
-def _fit(
-    result: Result, levels: list[stored.Level], pairs: np.ndarray, sums: list[list[int]], alpha: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Pairs x sums: the changes, and the half-widths of their intervals."""
-    fractions, overlaps = result.uncorrected[levels[-1].cell_types].to_numpy(), _overlaps(levels)
-
-    def of_block(block: slice) -> core.Change:
-        first, second = pairs[:, block]
-        found = _at_level(levels[0], first, second, core.DISTORTION_SD)
-        splits = _shares(levels, (fractions[first] + fractions[second]) / 2)
-        for level, shares, overlap in zip(levels[1:], splits, overlaps, strict=True):
-            fine = _at_level(level, first, second, _REFINED_DISTORTION_SD)
-            found = core.nested(found, fine, level.own, shares, level.parent, overlap)
-        return found
-
-    blocks = parallel.blocks(pairs.shape[1], max(16, _VALUES_A_BLOCK // len(levels[0].means)))
-    parts = zip(*parallel.each(of_block, blocks, "Comparing samples"), strict=True)
-    return core.of_sums(core.Change._make(map(np.concatenate, parts)), sums, alpha)
+def _fit(result: Result, levels: list[stored.Level], pairs: np.ndarray) -> core.Change:
+    found = _at_level(levels[0], pairs, core.DISTORTION_SD)
+    splits = _shares(levels, result.uncorrected[levels[-1].cell_types].to_numpy()[pairs].mean(axis=0))
+    for level, shares, overlap in zip(levels[1:], splits, _overlaps(levels), strict=True):
+        fine = _at_level(level, pairs, _REFINED_DISTORTION_SD)
+        found = core.nested(found, fine, level.own, shares, level.parent, overlap)
+    return found
 
 
 def change(
@@ -114,8 +112,9 @@ def change(
     the interval is much narrower than those of the two estimates. `change` is close to the difference of the
     estimates, but not equal to it, and does not depend on the estimator.
 
-    The interval covers array noise, not day-to-day biology: a change that is called is real, but may be
-    ordinary. With no true change, a share alpha of the rows is called.
+    The interval covers array noise, not day-to-day biology, so a change that is called may be an ordinary
+    one. With no true change, a share alpha of the rows is called. A large change also widens the intervals,
+    by the library's error in the cells that came or went.
 
     Parameters
     ----------
@@ -160,7 +159,7 @@ def change(
     rows = np.flatnonzero(study.select(adata, table, key, keep_flagged, 2)[0])
     pairs, sums = rows[np.array(_consecutive(table.iloc[rows]))], _sums(result, levels[-1].cell_types)
     with parallel.using(threads):
-        estimate, margin = _fit(result, levels, pairs, list(sums.values()), alpha)
+        estimate, margin = core.of_sums(_fit(result, levels, pairs), list(sums.values()), alpha)
     if len(lost := adata.obs_names[pairs[1, np.isnan(margin).any(axis=1)]]):
         log.warning("Too few CpGs are shared with the sample before to find a change in: %s.", listed(lost))
 

@@ -1,6 +1,7 @@
 """Cell composition as covariates for an epigenome-wide association study."""
 
 import logging
+from contextlib import suppress
 from typing import Literal
 
 import numpy as np
@@ -45,13 +46,12 @@ def _redundant(table: pd.DataFrame) -> list[str]:
 
 def _all_types(result: Result) -> pd.DataFrame:
     table = result.uncorrected.copy()
-    if stored.libraries(result) and (redundant := _redundant(table)):
-        log.info(
-            "The estimates of %s are constant or follow from the others, so the covariates have their "
-            "unconstrained estimates.",
-            listed(redundant),
-        )
-        table[redundant] = _unconstrained(result)[redundant]
+    if redundant := _redundant(table):
+        with suppress(InputError):  # Without the library or the betas, they are left out later.
+            table[redundant] = _unconstrained(result)[redundant]
+            log.info(
+                "Using unconstrained estimates of %s, whose own add nothing to the others.", listed(redundant)
+            )
     return table
 
 

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
+from methylod.core.errors.calibrated import LibraryErrors
 from methylod.core.estimators.projection import dot_rows, residuals_of
 from methylod.core.jit import Floats, kernel
 
@@ -214,6 +215,18 @@ def between(
     _fit_pairs(np.ascontiguousarray(basis), first, second, weights, distortion_sd, found)
     with_last = np.vstack([np.eye(n_free), -np.ones(n_free)])
     return Change(found.estimate @ with_last.T, with_last @ found.covariance @ with_last.T, found.freedom)
+
+
+def with_library_error(change: Change, library: LibraryErrors) -> Change:
+    """Cells that came or went do not cancel, so they bring the error of a usual pure sample of their type.
+
+    This is negligible for a small change, and keeps a large one from being called in other types too.
+    """
+    profiles = library.means.T
+    levels = profiles.clip(0.02, 0.98)
+    betas = profiles + np.sqrt(levels * (1 - levels) / (1 + library.constants.typical_precision))
+    pure = library.pure + library.sandwich.covariance(np.ascontiguousarray(betas), np.eye(len(profiles)))
+    return change._replace(covariance=change.covariance + np.tensordot(change.estimate**2, pure, 1))
 
 
 def nested(

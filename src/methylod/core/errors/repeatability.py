@@ -86,9 +86,9 @@ class CohortNoise:
         moved = np.tensordot(self.distortion_factor, responses, 1).reshape(-1, len(influence))
         return influence * (seen * self.variances) @ influence.T + moved.T @ moved / len(self.clean)
 
-    def replicates(self, rows: np.ndarray, rng: np.random.Generator) -> Floats:
-        """New arrays of the numbered samples. Each borrows some sample's gaps, and its residuals' sizes."""
-        clean, residuals = self.clean[rows], self.residuals[rng.integers(len(self.clean), size=len(rows))]
+    def replicates(self, rows: np.ndarray, lenders: np.ndarray, rng: np.random.Generator) -> Floats:
+        """New arrays of the samples `rows`, with the gaps of `lenders`, and their residuals' sizes."""
+        clean, residuals = self.clean[rows], self.residuals[lenders]
         signs = 2.0 * rng.integers(2, size=clean.shape, dtype=np.int8) - 1
         distortions = rng.standard_normal((len(rows), len(self.distortion_factor))) @ self.distortion_factor
         return clean + signs * residuals + np.einsum("is,sij->ij", distortions, _shapes(clean))
