@@ -53,6 +53,8 @@ PIPELINES = {
     "modbam2bed": {
         "@.cpg.bed": FORMS["modbam2bed"],
         "@.cpg.acc.bed": other(FORMS["modbam2bed aggregated"]),
+        "@.5hmC.cpg.bed": lambda sites: FORMS["modbam2bed"](sites).replace("5mC", "5hmC"),
+        "@.mosdepth.global.dist.txt": note("chr1\t50\t0.01\nchr1\t49\t0.02\n"),
         "@.chg.bed": other(FORMS["modbam2bed"]),
     },
     "gemBS": {"@_cpg.bed.gz": FORMS["gemBS"], "@_chh.bed.gz": other(FORMS["gemBS"])},

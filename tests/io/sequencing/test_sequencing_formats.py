@@ -113,6 +113,11 @@ REFUSED = {
     "total first": (six(lambda m, u, x: (x, m + u, m)), "columns mean something else"),
     "two counts": (six(lambda m, u, x: (m, u)), "Nothing shows what the counts are"),
     "percent and depth": (six(lambda m, u, x: (f"{x:.1f}", m + u)), "format that is not read"),
+    "modkit's bedGraph of any modification": (
+        lambda sites: "chr1\t9\t10\t0.125\t8\n" + six(lambda m, u, x: (x / 100, m + u))(sites),
+        "format that is not read",
+    ),
+    "one row again and again": (lambda sites: "chr1\t5000\t5000\t50\t1\t1\n" * 50_000, "the limit"),
     "several samples": (six(lambda m, u, x: (0.1, 0.5, 0.9)), "one sample a file"),
     "depths": (six(lambda m, u, x: (10 * (m + u),)), "not between 0 and 100%"),
     "tiles": (writer(lambda c, p, s, m, u, x: (c, p, p + 99, x, m, u)), "as chr1:100-200"),

@@ -14,9 +14,10 @@ from methylod.io.sheets.sample_names import file_sample
 # The names are those of Bismark, MethylDackel, gemBS, modbam2bed, pb-CpG-tools and nf-core/methylseq.
 _POSITIONS = re.compile(r"(?i)\.(cov|bed|bedgraph|bedmethyl|methylkit|cgmap|meth|counts)\b|c(pg|x)_report\.")
 _BY_PRODUCT = re.compile(
-    r"(?i)^(cpg|ch[gh]|non_cpg|any_c)_(c?t?o[tb]|context)_|\.discordant_cpg_evidence\.|mbias"
+    r"(?i)^(cpg|ch[gh]|non_cpg|any_c)_(c?t?o[tb]|context)_|\.discordant_cpg_evidence\.|mbias|mosdepth|"
+    r"^(?!.*5mc).*[._-](5hmc|6ma)[._-]"
 )
-_INTERVALS = re.compile(r"(?i)(^|[._-])(targets?|regions|baits|blacklist)[._-]")
+_INTERVALS = re.compile(r"(?i)(^|[._-])(targets?|regions|thresholds|baits|blacklist)[._-]")
 _SECOND_CHOICE = re.compile(r"(?i)\.(zero|merged_cpg_evidence|acc|targeted|chrchr\w+|nome|hap\d)\.")
 _STEPS = re.compile(
     r"(?i)((_r?1)?_val_1|_trimmed|_bismark(_(bt2|hisat2|mm2))?(_pe)?|\.(targeted|chrchr\w+|hap\d|nome))+$"

@@ -39,7 +39,7 @@ class Format:
     columns: str
     source: str
     refusal: str = ""
-    first_row: str = ""  # What tells it from formats that are not read, if `columns` does not.
+    hallmark: str = ""  # What rows must show to tell it from formats that are not read, if `columns` cannot.
 
     @cached_property
     def roles(self) -> dict[str, int]:
@@ -57,7 +57,7 @@ class Format:
             len(cells) == len(words)
             and all(map(re.fullmatch, (_PATTERNS.get(word, word) for word in words), cells))
             and ("end" not in words or 0 <= float(cells[2]) - float(cells[1]) <= 2)
-            and bool(re.search(self.first_row, "\t".join(cells)))
+            and bool(re.search(self.hallmark, "\t".join(cells)))
         )
 
 
@@ -109,7 +109,7 @@ FORMATS = (
         "BISCUIT",
         "chromosome start end fraction depth",
         "github.com/huishenlab/biscuit: src/vcf2bed.c",
-        first_row=r"\t[01]\.\d{3}\t\d+$",
+        hallmark=r"\t[01]\.\d{3}\t\d+$",
     ),
     Format(
         "BISCUIT",

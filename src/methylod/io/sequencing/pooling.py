@@ -83,7 +83,7 @@ def misplacement(rows: Cytosines, sites: Sites, n_near: int, n_rows: int) -> str
     if (most := max(map(np.sum, shifted))) > 1.5 * hits.sum() + 10:
         return (
             f"{found}, in {hits.sum():,.0f} rows, but {most:,.0f} rows fit one base away. Give the 1-based "
-            "position of the C"
+            "position of the C, and a cytosine report that was made without --zero_based"
         )
     # In another build a CpG is hit only by chance, even where reads lie all around it.
     if exact < 0.1 * min(len(starts), n_rows / 2) or exact < n_near / 3:

@@ -109,7 +109,8 @@ def recognise(path: Path, library: Collection[str] = ()) -> CountsFile | None:
         formats, positions = _formats(body[0]), _holds_positions(body[: max(1, len(body) - 1)])
         if has_header and holds_probes(rows[0][:64], library):
             return None
-        if formats and (positions or all(formats[0] in _formats(row) for row in body)):
+        suffices = positions and not any(format_.hallmark for format_ in formats)
+        if formats and (suffices or all(formats[0] in _formats(row) for row in body)):
             first = numbers[has_header]
             file = CountsFile(path, formats, separator, first + 1, len(body[0]))
             return _checked(file, " ".join(lines[:first]))

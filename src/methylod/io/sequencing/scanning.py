@@ -19,6 +19,7 @@ _BLOCK = 1 << 22
 _NEAR = 100
 # Rows from all over each block, so that a library's few rows need not settle the format alone.
 _WITNESSES = 64
+_MOST_ROWS_A_BASE = 100
 
 
 class Lines(NamedTuple):
@@ -132,7 +133,14 @@ def scan(file: CountsFile, library: Places) -> Scan:
     """The lines that lie at the library, in any order of rows and chromosomes, and a sample of the others."""
     parts: list[Lines] = []
     near, n_rows = np.zeros(len(library.windows[0]), bool), 0
+    room = _MOST_ROWS_A_BASE * int((library.windows[1] - library.windows[0] + 1).sum())
     for lines, reached, count in overlapped(lambda block: _sift(file, library, *block), _blocks(file)):
+        room -= sum(len(each.numbers) - _WITNESSES for each in lines)
+        if room < 0:
+            raise InputError(
+                f"{file.path} has over {_MOST_ROWS_A_BASE} rows for each base of the library, the limit. "
+                "Give a file with the counts of each cytosine in one row, not one of single reads."
+            )
         parts += lines
         near[reached] = True
         n_rows += count
