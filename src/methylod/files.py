@@ -3,12 +3,10 @@
 import hashlib
 import os
 import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from importlib.resources import files
 from pathlib import Path
-
-from methylod.errors import InputError
 
 PathLike = str | os.PathLike[str]
 
@@ -30,41 +28,36 @@ def shipped(name: str, package: str = "data") -> Path:
     return Path(str(files(f"methylod.{package}") / name))
 
 
-def refuse_overwrite(outputs: Iterable[PathLike], inputs: Iterable[PathLike | None]) -> None:
-    """Stop before any work if an output is one of the inputs, under any name."""
-    sources = [Path(source) for source in inputs if source is not None and Path(source).exists()]
-    for output in map(Path, outputs):
-        if output.is_dir():
-            raise InputError(f"The output {output} is a folder. Choose another output.")
-        if output.exists() and any(output.samefile(source) for source in sources):
-            raise InputError(f"The output {output} is also an input. Choose another output.")
+def _move_all(stage: Path, folder: Path) -> None:
+    with ExitStack() as moves:  # Once one file has moved, even an interrupt lets the rest follow.
+        for path in sorted(stage.iterdir()):
+            target, aside = folder / path.name, stage.with_name(f"old-{path.name}")
+            moves.callback(path.replace, target)
+            if path.is_dir() and target.exists():
+                target.rename(aside)  # A store cannot be moved over another.
+            else:
+                with suppress(OSError):  # With a second name, a large old file is not freed between moves.
+                    aside.hardlink_to(target)
 
 
 @contextmanager
-def staged(folder: PathLike) -> Iterator[Path]:
-    """Yield an empty folder whose files move into `folder` once all of them are complete."""
+def staged(
+    folder: PathLike, moving: Callable[[Path], AbstractContextManager[object]] = nullcontext
+) -> Iterator[Path]:
+    """Yield an empty folder whose files move into `folder`, inside `moving`, once all of them are complete."""
     folder = Path(folder)
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"The output folder {folder} is a file. Choose another output.")
     home = folder if folder.exists() else folder.parent
     home.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".methylod-", dir=home) as scratch:
         stage = Path(scratch, "new")  # Unlike its parent, it has the user's usual permissions.
         stage.mkdir()
         yield stage
-        finished = sorted(stage.iterdir())
-        for path in finished:
+        for path in filter(Path.is_file, stage.iterdir()):
             with path.open("rb+") as written:
                 os.fsync(written.fileno())
-        if folder.exists():
-            with ExitStack() as moves:  # Once one file has moved, even an interrupt lets the rest follow.
-                for path in finished:
-                    # With a second name, a large old file is not freed between moves.
-                    with suppress(OSError):
-                        Path(scratch, f"old-{path.name}").hardlink_to(folder / path.name)
-                    moves.callback(path.replace, folder / path.name)
-        else:
-            stage.rename(folder)
+        with moving(stage):
+            folder.mkdir(exist_ok=True)
+            _move_all(stage, folder)
 
 
 @contextmanager

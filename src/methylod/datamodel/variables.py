@@ -1,13 +1,44 @@
 """Columns of `obs`: as numbers, as groups, or ready to be saved."""
 
+import re
+from collections.abc import Collection
+
 import numpy as np
 import pandas as pd
 
 from methylod.errors import InputError, listed, unknown
 
 
-def column(obs: pd.DataFrame, name: str) -> pd.Series:
-    """One column, in any letter case if that is unambiguous. Blank text is missing."""
+# Numbers by their decimal mark. Thousands may be set off by the other mark, a space or an apostrophe.
+_GROUPING = {".": r"[, '\u00a0\u202f\u2019]", ",": r"[. '\u00a0\u202f\u2019]"}
+_NUMBER = {
+    mark: re.compile(
+        rf"[-+\u2212]?(\d*|[1-9]\d{{0,2}}({between}\d{{3}})+)([{mark}]\d+)?(?<=\d)([eE][-+]?\d+)?", re.ASCII
+    )
+    for mark, between in _GROUPING.items()
+}
+
+
+def readings(cells: Collection[str]) -> dict[str, dict[str, float]]:
+    """The cells' values under each decimal mark with which all of them are numbers.
+
+    >>> readings(["7.500", "950,5"])
+    {',': {'7.500': 7500.0, '950,5': 950.5}}
+    """
+    if all(cell.isascii() and cell.isdigit() for cell in cells):
+        return dict.fromkeys(_NUMBER, {cell: float(cell) for cell in cells})  # noqa: RUF024
+    return {
+        mark: {
+            cell: float(re.sub(_GROUPING[mark], "", cell).replace(",", ".").replace("\u2212", "-"))
+            for cell in cells
+        }
+        for mark, number in _NUMBER.items()
+        if all(map(number.fullmatch, cells))
+    }
+
+
+def own_spelling(obs: pd.DataFrame, name: str) -> str:
+    """A column's name, which may be given in any letter case if that is unambiguous."""
     alike = [name] if name in obs else [own for own in obs if str(own).casefold() == str(name).casefold()]
     if len(alike) != 1:
         if not len(obs.columns):
@@ -16,18 +47,40 @@ def column(obs: pd.DataFrame, name: str) -> pd.Series:
                 "(samples= in Python)."
             )
         raise unknown("column", name, obs.columns)
-    values = obs[alike[0]].rename(name)
+    return alike[0]
+
+
+def column(obs: pd.DataFrame, name: str) -> pd.Series:
+    """One column. Blank text is missing."""
+    values = obs[own_spelling(obs, name)].rename(name)
     return values.mask(values.astype(str).str.strip() == "") if values.dtype.kind == "O" else values
 
 
-def as_numbers(values: pd.Series) -> pd.Series:
-    """Floats, with NaN for whatever is not a number."""
+def _plain_numbers(values: pd.Series) -> pd.Series:
     return pd.to_numeric(values.astype(object), errors="coerce").astype(float)
+
+
+def as_numbers(values: pd.Series) -> pd.Series:
+    """Floats, with NaN for whatever looks like no number. It tells quantities from names; `numbers` is exact."""
+    if values.dtype.kind != "O":
+        return _plain_numbers(values)
+    texts = values.astype(str).str.replace(r"^[<>] ?| ?%$|[., ](?=\d{3}[.,])", "", regex=True)
+    return _plain_numbers(texts.str.replace(",", "."))
 
 
 def numbers(values: pd.Series, advice: str = "Give numbers, and leave unknown values empty.") -> pd.Series:
     """A column as floats. Missing values stay missing; any other text is refused."""
-    found = as_numbers(values)
+    found = _plain_numbers(values)
+    if values.dtype.kind == "O":
+        texts = values.astype(object).map(lambda cell: str(cell).strip(), na_action="ignore")
+        commas = [cell for cell in texts.dropna() if "," in cell]
+        if len(ways := readings(set(texts.dropna()))) == 1:
+            found = texts.map(*ways.values()).astype(float)
+        elif commas and as_numbers(values.dropna()).notna().all():
+            raise InputError(
+                f"The column '{values.name}' has '{commas[0]}', and its other values do not settle whether the "
+                "comma marks decimals or thousands. Write all with one decimal mark and no thousands separators."
+            )
     if len(odd := values[values.notna() & ~np.isfinite(found)]):
         raise InputError(
             f"The column '{values.name}' has '{odd.iloc[0]}' for sample {odd.index[0]}, which is not a "

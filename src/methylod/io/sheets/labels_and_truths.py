@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -11,14 +12,18 @@ from methylod.datamodel.probes import texts
 from methylod.errors import InputError, listed
 from methylod.io import dialect
 from methylod.io.numbers import numbers
-from methylod.io.sheets.sample_sheets import (
+from methylod.io.sheets import sample_columns
+from methylod.io.sheets.cells import (
+    ROW_NAMES,
+    Cells,
     Table,
     column_called,
     described,
-    read_sheet,
-    sample_column,
-    sentrix_keys,
+    read_cells,
+    without_repeats,
 )
+from methylod.io.sheets.sample_columns import IDENTIFIER, SENTRIX, Claim, claim_of, names_in
+from methylod.io.sheets.sample_sheets import with_types
 
 log = logging.getLogger("methylod")
 
@@ -26,35 +31,66 @@ _PERCENT = re.compile(r"(?i)[ _]*[(\[]?(%|percent|pct)[)\]]?$|^(%|percent[ _]|pc
 _LABEL_COLUMNS = ("celltype", "celltypes", "cell", "label", "type")
 
 
-def _by_sample(table: pd.DataFrame, source: Table, column: str) -> pd.DataFrame:
-    table = table.drop_duplicates()
-    if table[column].isna().any():
-        raise InputError(f"{described(source)}: row {table[column].isna().idxmax() + 1} has no sample name.")
-    names = pd.Index([str(name).strip() for name in table[column]])
-    if not names.is_unique:
-        repeated = listed(names[names.duplicated()].unique())
+def _row_names(
+    cells: Cells, samples: Iterable[str] | None, column: str | None, has_option: bool
+) -> tuple[str, list[str]]:
+    """The column that names the rows, and each row's name: as `samples` spell it, if it is among them."""
+    if samples is None:
+        column = sample_columns.header(cells.table, column)
+        names = names_in(cells.table[column])
+        if len(set(names)) < len(names) and (keys := sample_columns.sentrix_keys(cells.table)):
+            column, names = SENTRIX, keys
+        return column, names
+    samples = list(map(str, samples))
+    if (found := sample_columns.pair(samples, cells, column, has_option)) is None:
+        raise sample_columns.no_match(samples, cells, column)
+    spelt = dict(zip(found.rows.tolist(), samples, strict=True))
+    return found.column, [spelt.get(row, name) for row, name in enumerate(found.names)]
+
+
+def _by_sample(table: pd.DataFrame, column: str, names: list[str], source: Table) -> pd.DataFrame:
+    if "" in names:
+        raise InputError(
+            f"{described(source)}: row {names.index('') + 1} has no sample name. Fill it in or delete the row."
+        )
+    index = pd.Index(names)
+    if not index.is_unique:
+        repeated = listed(index[index.duplicated()].unique())
         raise InputError(
             f"{described(source)} lists these samples more than once: {repeated}. Keep one row each."
         )
-    return table.drop(columns=column).set_axis(names)
+    return table.drop(columns=column, errors="ignore").set_axis(index)
 
 
-def read_labels(source: Table) -> pd.DataFrame:
-    """Read a sheet of purified samples: indexed by sample, with `cell_type` and the sheet's other columns.
+def read_labels(
+    source: Table, *, samples: Iterable[str] | None = None, sample_column: str | None = None
+) -> pd.DataFrame:
+    """Read a sheet of purified samples and their cell types.
 
-    A sample whose cell type is empty keeps a missing one.
+    Parameters
+    ----------
+    source
+        A text file, a workbook or a DataFrame, with the columns `sample` and `cell_type`.
+    samples
+        The arrays' names. The sheet's column of names is then found as for a sample sheet, and rows are
+        indexed by these spellings.
+    sample_column
+        The column that names the samples, where it cannot be told.
+
+    Returns
+    -------
+    A DataFrame indexed by sample, with `cell_type`, which is missing where it is empty, and the other columns.
     """
-    table = read_sheet(source)
-    label = column_called(table, *_LABEL_COLUMNS)
-    if label is None or table.shape[1] < 2:
+    cells = without_repeats(read_cells(source))
+    label = column_called(cells.table, *_LABEL_COLUMNS)
+    if label is None or cells.table.shape[1] < 2:
         raise InputError(
-            f"{described(source)} needs the columns 'sample' and 'cell_type'; it has {listed(table.columns)}."
+            f"{cells.source} needs the columns 'sample' and 'cell_type'; it has {listed(cells.table.columns)}."
         )
-    others = table.drop(columns=label)
-    column = sample_column(others)
-    if (keys := sentrix_keys(table)) and not table[column].is_unique:
-        table, column = table.assign(sentrix_key=keys), "sentrix_key"
-    table = _by_sample(table, source, column).rename(columns={label: "cell_type"})
+    others = cells._replace(table=cells.table.drop(columns=label))
+    column, names = _row_names(others, samples, sample_column, has_option=True)
+    table = with_types(cells._replace(table=cells.table.rename(columns={label: "cell_type"})), column)
+    table = _by_sample(table, column, names, source)
     types = table["cell_type"].astype(object).map(lambda name: str(name).strip(), na_action="ignore")
     spellings = pd.Series(types.dropna().unique(), dtype=object)
     if len(alike := spellings[spellings.map(str.lower).duplicated(keep=False)]):
@@ -108,22 +144,64 @@ def _as_fractions(truth: pd.DataFrame, marked: list[str], source: Table) -> pd.D
     return truth
 
 
-def read_truth(source: Table) -> pd.DataFrame:
-    """Read true proportions as fractions, samples x cell types.
+def _is_cell_type(name: str) -> bool:
+    return standard_name(_PERCENT.sub("", name)) is not None
+
+
+def _is_quantity(name: str, column: pd.Series) -> bool:
+    """Totals, row numbers and further identifiers are not proportions."""
+    is_counter = claim_of(name, names_in(column)) == Claim.ROW_NUMBER or name == ROW_NAMES
+    return _is_cell_type(name) or not (
+        name.lower() in ("total", "sum") or IDENTIFIER.search(name) or is_counter
+    )
+
+
+def _samples_in_rows(cells: Cells) -> Cells:
+    """Known cell types may be in the rows."""
+    table, first = cells.table, sample_columns.usual_column(cells.table)
+    types = names_in(table[first])
+    if (
+        len(types) < 2
+        or not all(map(_is_cell_type, types))
+        or 2 * sum(map(_is_cell_type, table)) >= table.shape[1]
+    ):
+        return cells
+    turned = table.drop(columns=[first, ROW_NAMES], errors="ignore").set_axis(types).T.infer_objects()
+    return cells._replace(table=read_cells(turned.rename_axis("sample")).table)
+
+
+def read_truth(source: Table, *, samples: Iterable[str] | None = None) -> pd.DataFrame:
+    """Read true proportions as fractions.
 
     Percentages are recognised by a % in the cells or the header, or by rows that sum to about 100.
-    Columns of text and a column of totals are left out. Known cell types may also be in the rows.
+    Columns of text, identifiers and totals are left out. Known cell types may also be in the rows.
+
+    Parameters
+    ----------
+    source
+        A text file, a workbook or a DataFrame: the samples' names, and one column per cell type.
+    samples
+        The names of the samples wanted. The table's column of names is then found as for a sample sheet.
+
+    Returns
+    -------
+    Samples x cell types. With `samples`, the rows are theirs, and NaN for those that the table lacks.
     """
-    table = read_sheet(source)
-    table = _by_sample(table, source, sample_column(table))
-    types_in_header = sum(bool(standard_name(_PERCENT.sub("", name))) for name in table)
-    if len(table) > 1 and all(map(standard_name, table.index)) and 2 * types_in_header <= table.shape[1]:
-        table = table.T
+    cells = _samples_in_rows(without_repeats(read_cells(source)))
+    samples = None if samples is None else list(map(str, samples))
+    keys = [name for at, name in enumerate(cells.table) if not (at and _is_cell_type(name))]
+    column, names = _row_names(cells._replace(table=cells.table[keys]), samples, None, has_option=False)
+    table = _by_sample(cells.table, column, names, source)
     columns, marked = {}, []
     for name in table:
-        if name.lower() not in ("total", "sum") and (found := _proportions(table[name], name, source)):
+        if _is_quantity(name, table[name]) and (found := _proportions(table[name], name, source)):
+            if _PERCENT.sub("", name) in columns:
+                raise InputError(
+                    f"{described(source)} has two columns for {_PERCENT.sub('', name)}. Keep one."
+                )
             columns[_PERCENT.sub("", name)] = found[0]
             marked += [name] if found[1] else []
     if not columns:
         raise InputError(f"{described(source)} has no column of proportions. It needs one per cell type.")
-    return _as_fractions(pd.DataFrame(columns, index=table.index), marked, source)
+    truth = _as_fractions(pd.DataFrame(columns, index=table.index), marked, source)
+    return truth if samples is None else truth.reindex(samples)

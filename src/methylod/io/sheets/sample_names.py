@@ -42,10 +42,27 @@ def _part(pattern: str) -> Callable[[str], str]:
     return lambda name: found[1].lower() if (found := re.search(pattern, name, re.IGNORECASE)) else ""
 
 
-_sentrix, _accession = _part(r"(?<!\d)(\d{9,13}_R\d\dC\d\d)"), _part(r"^(GSM\d+)")
+def _path(name: str) -> str:
+    """Without a file's extensions and an IDAT's colour."""
+    return _EXTENSIONS.sub("", re.sub(r"[_.-](grn|red)\.idat(\.gz)?$", "", _folded(name))).replace("\\", "/")
+
+
+def _stem(name: str) -> str:
+    """Without folders too. In a laboratory's number such as 4415/21, the first part is no folder."""
+    folder, _, stem = _path(name).rpartition("/")
+    return "" if stem.isdigit() and folder.isdigit() else stem
+
+
+def _one_adds_to_the_other(first: str, second: str) -> bool:
+    """As GSM1_a does to GSM1, and not to GSM1_b."""
+    shorter, longer = sorted((_stem(first), _stem(second)), key=len)
+    return shorter in longer
+
+
+_sentrix, _accession = _part(r"(?<!\d)(\d{9,13}_R\d\dC\d\d)"), _part(r"(?:^|[/\\])(GSM\d+)[^/\\]*$")
 _number = _part(r"^0*(\d+)(?:\.0)?$")
 # From strict to loose: how a wanted and an available name are each rewritten before they are compared.
-# Only one side is mangled at a time, or "CD4+" would match "CD4-".
+# Only one side at a time is mangled or loses its folder, or "CD4+" would match "CD4-", and "a/S1" "b/S1".
 _COMPARISONS: list[tuple[Callable[[str], str], Callable[[str], str]]] = [
     (str, str),
     (_mangled, str),
@@ -53,7 +70,9 @@ _COMPARISONS: list[tuple[Callable[[str], str], Callable[[str], str]]] = [
     (_folded, _folded),
     (lambda name: _folded(_mangled(name)), _folded),
     (_folded, lambda name: _folded(_mangled(name))),
-    (lambda name: _folded(file_sample(name)), lambda name: _folded(file_sample(name))),
+    (_path, _path),
+    (_stem, _path),
+    (_path, _stem),
     (_sentrix, _sentrix),
     (_accession, _accession),
     (_number, _number),
@@ -65,7 +84,7 @@ def match_names(wanted: Iterable[object], available: Iterable[object]) -> np.nda
 
     Exact names match first. The rest may differ by R's `make.names`, by letter case, by a file's extensions,
     by what surrounds a Sentrix key or follows a GSM accession, or by leading zeros, provided that this pairs
-    them in one way only.
+    them in one way only, and that nothing is dropped from both names in which they differ.
 
     >>> match_names(["X2001_R01C01", "s.2", "S3"], ["S-2", "2001_R01C01"]).tolist()
     [1, 0, -1]
@@ -77,17 +96,19 @@ def match_names(wanted: Iterable[object], available: Iterable[object]) -> np.nda
             f"These samples are listed more than once: {listed(repeated)}. Keep one row for each."
         )
     found: dict[str, int] = {}
-    waiting, free = set(asked), dict(enumerate(offered))
+    distinct, taken = set(asked), set()
     for rewrite_wanted, rewrite_available in _COMPARISONS:
-        if not (waiting and free):
+        if len(found) in (len(distinct), len(offered)):
             break
-        left = {name: rewrite_wanted(name) for name in waiting}
-        right = {position: rewrite_available(name) for position, name in free.items()}
-        on_left, on_right = Counter(left.values()), Counter(right.values())
-        positions = {key: position for position, key in right.items()}
+        # Names that are matched already still count, since they show that a part tells samples apart.
+        left, right = {name: rewrite_wanted(name) for name in distinct}, list(map(rewrite_available, offered))
+        on_left, on_right = Counter(left.values()), Counter(right)
+        positions = {key: position for position, key in enumerate(right) if position not in taken}
         for name, key in left.items():
-            if key and on_left[key] == on_right[key] == 1:
+            if not key or name in found or key not in positions or not on_left[key] == on_right[key] == 1:
+                continue
+            is_by_part = rewrite_wanted in (_sentrix, _accession)
+            if not is_by_part or _one_adds_to_the_other(name, offered[positions[key]]):
                 found[name] = positions[key]
-                waiting.remove(name)
-                del free[positions[key]]
+                taken.add(positions[key])
     return np.array([found.get(name, -1) for name in asked], dtype=np.intp)

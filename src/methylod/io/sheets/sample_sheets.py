@@ -1,253 +1,169 @@
-"""Sample sheets: reading any small table, and joining one to the samples by name."""
+"""Sample sheets: giving a small table's columns their types, and joining one to the samples by name."""
 
-import csv
-import io
 import logging
 import re
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import TypeAlias
-from unicodedata import normalize
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
 from methylod.datamodel.results import READER_QC
-from methylod.datamodel.variables import label_of, storable
+from methylod.datamodel.variables import readings, storable
 from methylod.errors import InputError, listed
-from methylod.files import PathLike
-from methylod.io import compression, dialect
+from methylod.io import dialect
 from methylod.io.csv_output import unguarded
-from methylod.io.sheets.sample_names import match_names
+from methylod.io.sheets import sample_columns
+from methylod.io.sheets.cells import ROW_NAMES, Cells, read_cells, without_repeats
+from methylod.io.sheets.cells import Table as Table
+from methylod.io.sheets.cells import column_called as column_called
+from methylod.io.sheets.cells import described as described
+from methylod.io.sheets.sample_columns import IDENTIFIER, names_in
 
 log = logging.getLogger("methylod")
 
-Table: TypeAlias = PathLike | pd.DataFrame
-
-LARGEST_SHEET = 1 << 28
-_SAMPLE_COLUMNS = (
-    "sample",
-    "samplename",
-    "sampleid",
-    "samples",
-    "geoaccession",
-    "gsm",
-    "basename",
-    "id",
-    "name",
-)
-_CHIP_COLUMNS = ("sentrixid", "sentrixbarcode", "sentrixbarcodea", "slide")
-_POSITION_COLUMNS = ("sentrixposition", "sentrixpositiona", "array")
-_IDENTIFIER = re.compile(
-    r"(?i:(^|[^a-z])id$|name$|barcode|^(sample|donor|chip|slide|cell.?type)$)|[a-z]I[Dd]$"
-)
-# "-", "." and "none" can be real answers in a column of words.
+MOST_JOINED_COLUMNS = 10_000
+# "-", "." and "?" can be real answers in a column of words, and "none" also among doses.
 _MISSING_WORDS = {"", "NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "null", "NULL"}
+_MISSING_NUMBERS = {word for word in dialect.MISSING if word.lower() != "none"}
+# "007" is a code, and a chip's barcode is too long to be a quantity.
+_CODE = re.compile(r"0\d+|\d{10,}([.,]0+)?")
+
+Readings = dict[str, dict[str, float]]
 
 
-def described(source: Table) -> str:
-    return "The table" if isinstance(source, pd.DataFrame) else str(source)
+def _numbers(
+    name: str, found: Readings, marks: set[str], separator: str, source: str
+) -> dict[str, float] | None:
+    """The one reading of a column. `marks` are the decimal marks that the table's other columns show."""
+    if len(found) < 2 or found["."] == found[","]:
+        return next(iter(found.values()), None)
+    doubtful = [cell for cell, value in found["."].items() if value != found[","][cell]]
+    if any("," in cell for cell in doubtful):
+        return found[","] if marks == {","} else None
+    if separator == "," or not ("," in marks or (separator == ";" and not marks)):
+        return found["."]
+    if separator == ";" and marks == {","}:
+        return found[","]
+    raise InputError(
+        f"{source}: '{doubtful[0]}' in the column '{name}' could be {found['.'][doubtful[0]]:g} or "
+        f"{found[','][doubtful[0]]:g}. Write numbers without thousands separators, and save the table with "
+        "commas between cells or as .xlsx."
+    )
 
 
-def column_called(table: pd.DataFrame, *spellings: str) -> str | None:
-    """The column with the first of these names, in any letter case and punctuation."""
-    columns = {re.sub(r"[\W_]", "", str(name).lower()): name for name in reversed(table.columns)}
-    return next((columns[spelling] for spelling in spellings if spelling in columns), None)
+def _column(cells: Sequence[str], numbers: dict[str, float] | None, are_names: bool) -> pd.Series:
+    if numbers is None:
+        missing = {""} if are_names and list(cells).count("NA") == 1 else _MISSING_WORDS
+        return pd.Series([None if cell in missing else cell for cell in cells])
+    values = pd.Series([numbers.get(cell, np.nan) for cell in cells])
+    return values.astype(np.int64) if all(cell.lstrip("+-").isdigit() for cell in cells) else values
 
 
-def sample_column(table: pd.DataFrame) -> str:
-    return column_called(table, *_SAMPLE_COLUMNS) or table.columns[0]
-
-
-def _column(cells: Sequence[str], keep_text: bool) -> pd.Series:
-    """Numbers if every cell is plainly one. "007", a chip's barcode and the ambiguous "1,234" stay text."""
-    present = {cell for cell in cells if cell not in dialect.MISSING}
-    plain = r"[-+]?(0|[1-9]\d{0,8})?([.,]\d+)?(?<=\d)([eE][-+]?\d+)?"
-    if present and not keep_text and all(re.fullmatch(plain, cell) for cell in present):
-        commas = [cell for cell in present if "," in cell]
-        if not commas or not all(re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", cell) for cell in commas):
-            values = pd.Series([float(c.replace(",", ".")) if c in present else np.nan for c in cells])
-            return values.astype(np.int64) if all(cell.lstrip("+-").isdigit() for cell in cells) else values
-    return pd.Series([None if cell in _MISSING_WORDS else unguarded(cell) for cell in cells])
+def _typed(
+    columns: Mapping[str, Sequence[str]], texts: Collection[str], separator: str, source: str
+) -> pd.DataFrame:
+    found: dict[str, Readings] = {}
+    for name, cells in columns.items():
+        present = set(cells) - _MISSING_NUMBERS
+        if present and not (name in texts or IDENTIFIER.search(name) or any(map(_CODE.fullmatch, present))):
+            found[name] = readings(present)
+            if not separator and any("." in cell for cell in present):
+                found[name].pop(",", None)  # A workbook's own numbers come with decimal points.
+    marks = {mark for own in found.values() if len(own) == 1 for mark in own}
+    separator = separator or ","
+    return pd.DataFrame(
+        {
+            name: _column(cells, _numbers(name, found.get(name, {}), marks, separator, source), name in texts)
+            for name, cells in columns.items()
+        }
+    )
 
 
 def typed(columns: Mapping[str, Sequence[str]]) -> pd.DataFrame:
     """A frame from columns of text, in which identifiers stay text."""
-    return pd.DataFrame(
-        {name: _column(cells, bool(_IDENTIFIER.search(name))) for name, cells in columns.items()}
-    )
+    cells = {name: [unguarded(cell) for cell in own] for name, own in columns.items()}
+    return _typed(cells, (), ",", "The table")
 
 
-def _rows(path: Path) -> dict[int, list[str]]:
-    """The cells of each line that is not blank, by line number. Of an Illumina sheet, those under [Data]."""
-    if compression.kind(path) != "text":
-        raise InputError(f"{path} is not a text table. Save it as CSV.")
-    with compression.opened(path) as stream:
-        data = stream.read(LARGEST_SHEET + 1)
-    if len(data) > LARGEST_SHEET:
-        raise InputError(f"{path} is larger than {LARGEST_SHEET >> 20} MB, the limit for a sheet.")
-    lines = io.StringIO(normalize("NFC", compression.decoded(data, path)), newline=None).readlines()
-    marks = [n + 1 for n, line in enumerate(lines[:1000]) if line.strip(dialect.BLANK).lower() == "[data]"]
-    skipped = marks[0] if marks else 0
-    lines = [line.strip(" \n") + "\n" for line in lines[skipped:]]
-    separator = dialect.separator_of([line for line in lines[:300] if line.strip(dialect.BLANK)])
-    reader, rows, start = csv.reader(lines, delimiter=separator, skipinitialspace=True), {}, skipped + 1
-    try:
-        for cells in reader:
-            if cells and cells[-1].endswith("\n") and reader.line_num == len(lines):
-                raise csv.Error("a quoted cell never ends")
-            if any(trimmed := [cell.strip() for cell in cells]):
-                rows[start] = trimmed
-            start = skipped + reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(f"{path}, line {start}: {error}. Check its quotation marks.") from error
-    if len(rows) < 2:
-        raise InputError(f"{path} has no rows of data under a header.")
-    return rows
-
-
-def _header_position(rows: list[list[str]]) -> int:
-    """After any title. A title can hold a separator, so a row with a usual column name is preferred."""
-    first = dialect.header_among(rows)
-    known = {*_SAMPLE_COLUMNS[:3], *_CHIP_COLUMNS[:3], "celltype"}
-    for position in range(first, min(first + 8, len(rows) - 1)):
-        if known & {re.sub(r"[\W_]", "", cell.lower()) for cell in rows[position]}:
-            return position
-    return first
-
-
-def _columns(path: Path) -> dict[str, list[str]]:
-    """A text table's columns by name."""
-    numbered = _rows(path)
-    lines, rows = list(numbered), list(numbered.values())
-    position = _header_position(rows[:300])
-    header = [unguarded(name) for name in rows[position][: dialect.filled(rows[position])]]
-    body = {
-        line: row
-        for line, row in zip(lines[position + 1 :], rows[position + 1 :], strict=True)
-        if not (row[0].startswith("#") and sum(map(bool, row)) == 1 < len(header))
-    }
-    if not body:
-        raise InputError(f"{path} has no rows of data under a header.")
-    longer = [line for line, row in body.items() if dialect.filled(row) > len(header)]
-    if longer and all(len(row) == len(header) + 1 for row in body.values()):
-        # R's write.table gives the row names no header, and writes nothing after the header's last name.
-        numbering = [row[0] for row in body.values()] == [str(n + 1) for n in range(len(body))]
-        if numbering or header[0].lower() not in _SAMPLE_COLUMNS:
-            header, longer = ["", *header], []
-    shortest = min(len(header), max(map(len, body.values())))
-    if ragged := longer or [line for line, row in body.items() if len(row) < shortest]:
-        raise InputError(
-            f"{path}, line {ragged[0]} has {len(body[ragged[0]])} fields where the header has {len(header)}. "
-            "Give every row one field per column, and quote cells that hold the separator."
-        )
-    columns: dict[str, list[str]] = {}
-    for column, name in enumerate(header):
-        cells = [row[column] if column < len(row) else "" for row in body.values()]
-        if name and columns.get(name, cells) != cells:
-            raise InputError(f"{path} has two different columns called '{name}'. Rename one.")
-        if name or any(cells):
-            columns[name or f"Unnamed: {column}"] = cells
-    return _with_row_names(columns)
-
-
-def _with_row_names(columns: dict[str, list[str]]) -> dict[str, list[str]]:
-    """A first column without a header is `sample`, unless it only numbers rows that another column names."""
-    first, *others = columns
-    if not first.startswith("Unnamed: "):
-        return columns
-    cells, rest = columns[first], {name: columns[name] for name in others}
-    numbered = all(map(str.isdigit, cells))
-    if column_called(pd.DataFrame(columns=others), "sample"):
-        return rest if numbered else columns
-    counted = numbered and [int(cell) - int(cells[0]) for cell in cells] == list(range(len(cells)))
-    named_next = bool(others and _IDENTIFIER.search(others[0]) and "type" not in others[0].lower())
-    return rest if counted and named_next else {"sample": cells} | rest
+def with_types(cells: Cells, key: str) -> pd.DataFrame:
+    """Numbers where a column has nothing else, but for the names in `key`. Row numbers are left out."""
+    table = cells.table
+    if key != ROW_NAMES and ROW_NAMES in table and all(map(str.isdigit, names_in(table[ROW_NAMES]))):
+        table = table.drop(columns=ROW_NAMES)
+    if cells.separator is None:
+        return table
+    return _typed(table.to_dict("list"), [key], cells.separator, cells.source)
 
 
 def read_sheet(source: Table) -> pd.DataFrame:
     """Read a small table as people save it: any usual separator, titles, empty rows, padding, decimal commas.
 
-    An Illumina sample sheet is read from its `[Data]` line. The first column and identifiers (names, IDs,
-    barcodes, anything with leading zeros) stay text. The result has a plain index; row names without a
-    header, or a DataFrame's own index, become the column `sample`.
+    Parameters
+    ----------
+    source
+        A text file, an .xlsx workbook (its first worksheet) or a DataFrame. An Illumina sample sheet is read
+        from its `[Data]` line.
+
+    Returns
+    -------
+    A DataFrame with a plain index. The samples' names and other identifiers (IDs, barcodes, anything with
+    leading zeros) stay text. Row names without a header, or a DataFrame's index, become the column `sample`.
     """
-    if isinstance(source, pd.DataFrame):
-        table = source.rename(columns=lambda name: str(name).strip())
-        numbered = pd.api.types.is_integer_dtype(table.index) and table.index.name is None
-        if not numbered or column_called(table, *_SAMPLE_COLUMNS, *_CHIP_COLUMNS) is None:
-            name = str(table.index.name or "sample")
-            if not isinstance(table.index, pd.RangeIndex) and name not in table:
-                table.insert(0, name, table.index.map(str))
-        return table.reset_index(drop=True)
-    columns = _columns(Path(source))
-    first = next(iter(columns))
-    return typed(columns).assign(**{first: _column(columns[first], keep_text=True)})
+    cells = read_cells(source)
+    key = sample_columns.usual_column(cells.table)
+    table = with_types(cells, key)
+    return table.rename(columns={ROW_NAMES: "sample"}) if key == ROW_NAMES else table
 
 
-def _names(column: pd.Series) -> list[str]:
-    return ["" if pd.isna(cell) else label_of(cell) for cell in column]
-
-
-def sentrix_keys(table: pd.DataFrame) -> list[str] | None:
-    """Each row's `Sentrix_ID`_`Sentrix_Position`, if the sheet has both."""
-    chip, position = column_called(table, *_CHIP_COLUMNS), column_called(table, *_POSITION_COLUMNS)
-    if chip is None or position is None:
-        return None
-    return [f"{a}_{b}" for a, b in zip(_names(table[chip]), _names(table[position]), strict=True)]
-
-
-def rows_for(samples: Sequence[str], table: pd.DataFrame, source: str) -> tuple[np.ndarray, str | None]:
-    """Each sample's row, or -1, by the column that names the most of them; and that column."""
-    keys: dict[str | None, list[str] | None] = {sample_column(table): None, None: sentrix_keys(table)}
-    keys |= dict.fromkeys(table.select_dtypes(exclude=["number", "bool"]))
-    best: tuple[np.ndarray, str | None] = (np.full(len(samples), -1), None)
-    repeats = None
-    for column, names in keys.items():
-        try:
-            rows = match_names(samples, names or [] if column is None else _names(table[column]))
-        except InputError as error:
-            repeats = repeats or InputError(f"{source}: {error}")
-            continue
-        if (rows >= 0).sum() > (best[0] >= 0).sum():
-            best = rows, column
-        if (rows >= 0).all():
-            return best
-    if repeats:
-        raise repeats
-    if (best[0] < 0).all():
-        rounded = [key for key in keys[None] or [] if re.search(r"\d[eE]\+\d", key)]
-        cause = (
-            f"A spreadsheet has rounded its Sentrix IDs ({rounded[0]}); enter them again as text."
-            if rounded
-            else f"Its column '{sample_column(table)}' has {listed(_names(table[sample_column(table)]), 3)}."
+def _joinable(sheet: Table) -> Cells:
+    cells = read_cells(sheet)
+    if cells.table.shape[1] > MOST_JOINED_COLUMNS:
+        raise InputError(
+            f"{cells.source} has {cells.table.shape[1]:,} columns, and the limit for a sample sheet is "
+            f"{MOST_JOINED_COLUMNS:,}. Keep only those that you need."
         )
-        raise InputError(f"{source} names none of the samples ({listed(samples, 3)}). {cause}")
-    return best
+    return cells
 
 
-def join_sheet(adata: AnnData, sheet: Table) -> AnnData:
+def check_sheet(sheet: Table | None, sample_column: str | None = None) -> None:
+    """Find a sheet's own faults, which should not wait for a long read."""
+    if sheet is not None:
+        cells = _joinable(sheet)
+        with_types(cells, sample_columns.header(cells.table, sample_column))
+    elif sample_column is not None:
+        raise InputError("--sample-column names a column of a sheet. Pass --samples (samples= in Python).")
+
+
+def _other_names(adata: AnnData, has_chips: bool) -> list[list[str]]:
+    """Arrays are also known by their files, and by the chip and position recorded inside those."""
+    chips = adata.obsm.get(READER_QC, {}).get("sentrix_id") if has_chips else None
+    return [names_in(names) for names in (adata.obs.get("idat"), chips) if names is not None]
+
+
+def join_sheet(adata: AnnData, sheet: Table, sample_column: str | None = None) -> AnnData:
     """Add a sheet's columns to `adata.obs` in place, joined by name, and list what is left unmatched.
 
-    The key is whichever column names the most samples, or `Sentrix_ID`_`Sentrix_Position`.
+    They replace any columns of the same names, in whatever letter case.
     """
-    table = read_sheet(sheet).drop_duplicates(ignore_index=True)
-    chips = adata.obsm.get(READER_QC, {}).get("sentrix_id")
-    try:
-        rows, key = rows_for(list(adata.obs_names), table, described(sheet))
-    except InputError:
-        if chips is None or sentrix_keys(table) is None:
-            raise
-        # GEO renames IDATs, but each still records its chip and position.
-        rows, key = rows_for(_names(chips), table, described(sheet))
-    if (rows < 0).any():
-        absent = adata.obs_names[rows < 0]
-        log.warning("%d of %d samples are not in the sheet: %s.", len(absent), len(rows), listed(absent))
-    if len(spare := table[key or sample_column(table)].drop(index=rows, errors="ignore")):
-        log.info("%d rows of the sheet match no sample: %s.", len(spare), listed(spare))
-    if key is not None and key.lower() == "sample":
-        table = table.drop(columns=key)
-    joined = storable(table.reindex(rows).set_axis(adata.obs_names))
-    adata.obs = pd.concat([adata.obs.drop(columns=joined.columns, errors="ignore"), joined], axis=1)
+    cells = without_repeats(_joinable(sheet))
+    samples, has_chips = list(adata.obs_names), sample_columns.sentrix_keys(cells.table) is not None
+    pairings = (
+        sample_columns.pair(names, cells, sample_column)
+        for names in [samples, *_other_names(adata, has_chips or sample_column is not None)]
+    )
+    if (found := next(filter(None, pairings), None)) is None:
+        raise sample_columns.no_match(samples, cells, sample_column)
+    if len(absent := adata.obs_names[found.rows < 0]):
+        log.warning("%d of %d samples are not in the sheet: %s.", len(absent), len(samples), listed(absent))
+    if spare := [found.names[row] or "(no name)" for row in np.setdiff1d(cells.table.index, found.rows)]:
+        log.warning("%d rows of the sheet match no sample: %s.", len(spare), listed(spare))
+    table = with_types(cells, found.column)
+    if found.column == ROW_NAMES or found.column.lower() == "sample":
+        table = table.drop(columns=found.column)
+    joined = storable(table.reindex(found.rows).set_axis(adata.obs_names))
+    given = {name.casefold() for name in joined}
+    if replaced := [name for name in adata.obs if str(name).casefold() in given]:
+        log.info("The sheet replaces the stored columns %s.", listed(replaced))
+    adata.obs = pd.concat([adata.obs.drop(columns=replaced), joined], axis=1)
     return adata

@@ -1,0 +1,223 @@
+"""The one reader of small tables: a text file or a workbook as named columns of text."""
+
+import csv
+import io
+import logging
+import re
+import warnings
+import zipfile
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+from unicodedata import normalize
+
+import pandas as pd
+
+from methylod.datamodel.variables import label_of
+from methylod.errors import InputError
+from methylod.files import PathLike
+from methylod.io import compression, dialect
+from methylod.io.csv_output import unguarded
+
+Table: TypeAlias = PathLike | pd.DataFrame
+Rows = dict[int, list[str]]
+
+MOST_BYTES, MOST_ROWS, MOST_CELLS = 1 << 28, 2_000_000, 30_000_000
+ROW_NAMES = "Unnamed: 0"
+# The headers of columns that say they name the sample, the most usual first.
+SAMPLE_HEADERS = ("sample", "samplename", "sampleid", "samples", "geoaccession", "gsm", "basename")
+CHIP_HEADERS = ("sentrixid", "sentrixbarcode", "sentrixbarcodea", "slide")
+
+
+class Cells(NamedTuple):
+    """A table with a plain index. A workbook has no `separator`; a DataFrame has None, and keeps its types."""
+
+    table: pd.DataFrame
+    separator: str | None
+    source: str
+
+
+def described(source: Table) -> str:
+    return "The table" if isinstance(source, pd.DataFrame) else str(source)
+
+
+def plain(header: object) -> str:
+    """A header without letter case or punctuation."""
+    return re.sub(r"[\W_]", "", str(header).lower())
+
+
+def column_called(table: pd.DataFrame, *spellings: str) -> str | None:
+    """The column with the first of these names, in any letter case and punctuation."""
+    columns = {plain(name): name for name in reversed(table.columns)}
+    return next((columns[spelling] for spelling in spellings if spelling in columns), None)
+
+
+def _too_large(path: Path) -> InputError:
+    return InputError(
+        f"{path} is too large for a sheet: the limits are {MOST_BYTES >> 20} MB, {MOST_ROWS:,} lines and "
+        f"{MOST_CELLS:,} cells. Keep only the rows and columns that you need."
+    )
+
+
+def _text_rows(path: Path) -> tuple[Rows, str]:
+    """The cells of each line by its number, and the separator. Of an Illumina sheet, those under [Data]."""
+    if compression.kind(path) != "text":
+        raise InputError(f"{path} is not a text table or a workbook. Save it as CSV.")
+    with compression.opened(path) as stream:
+        data = stream.read(MOST_BYTES + 1)
+    if len(data) > MOST_BYTES or max(map(data.count, b"\r\n")) > MOST_ROWS:
+        raise _too_large(path)
+    lines = io.StringIO(compression.decoded(data, path), newline=None).readlines()
+    skipped = _data_mark([line.strip(dialect.BLANK) for line in lines[:1000]])
+    lines = [line.strip(" \n") + "\n" for line in lines[skipped:]]
+    separator = dialect.separator_of([line for line in lines[:300] if line.strip(dialect.BLANK)])
+    if data.count(separator.encode()) > MOST_CELLS:
+        raise _too_large(path)
+    reader, rows, start = csv.reader(lines, delimiter=separator, skipinitialspace=True), {}, skipped + 1
+    try:
+        for cells in reader:
+            if cells and cells[-1].endswith("\n") and reader.line_num == len(lines):
+                raise csv.Error("a quoted cell never ends")
+            rows[start], start = cells, skipped + reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{path}, line {start}: {error}. Check its quotation marks.") from error
+    return rows, separator
+
+
+def _data_mark(lines: list[str]) -> int:
+    """The number of the line that says [Data], or 0."""
+    return next((number for number, line in enumerate(lines, 1) if line.lower() == "[data]"), 0)
+
+
+def _is_workbook(path: Path) -> bool:
+    if not (path.is_file() and zipfile.is_zipfile(path)):
+        return False
+    with zipfile.ZipFile(path) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MOST_BYTES:
+            raise _too_large(path)
+        return "xl/workbook.xml" in archive.namelist()
+
+
+def _shown(value: object, number_format: str | None) -> str:
+    """A cell that shows 60% holds 0.6, which a % in the header would divide again."""
+    if isinstance(value, int | float) and "%" in re.sub(r'"[^"]*"|\\.', "", number_format or ""):
+        return f"{100 * value:.15g}%"
+    return "" if value is None else label_of(value).removesuffix(" 00:00:00")
+
+
+def _workbook_rows(path: Path) -> Rows:
+    """The cells of the first visible worksheet."""
+    from openpyxl import load_workbook  # It is slow to import.
+
+    with path.open("rb") as file, warnings.catch_warnings(action="ignore"):  # They are about styles.
+        sheets = load_workbook(file, read_only=True, data_only=True).worksheets
+        sheet, *others = (sheet for sheet in sheets if sheet.sheet_state == "visible")
+        if others:
+            logging.getLogger("methylod").info("Reading '%s', the first worksheet of %s.", sheet.title, path)
+        sheet.reset_dimensions()  # Writers misstate them.
+        rows, widest = {}, 0
+        for number, cells in enumerate(sheet.iter_rows(), 1):
+            row = [_shown(cell.value, cell.number_format) for cell in cells]
+            if any(row):
+                rows[number], widest = row, max(widest, len(row))
+            if number > MOST_ROWS or number * max(widest, len(row)) > MOST_CELLS:
+                raise _too_large(path)
+    skipped = _data_mark(["".join(rows.get(number, "")).strip() for number in range(1, 1000)])
+    return {number: row + [""] * (widest - len(row)) for number, row in rows.items() if number > skipped}
+
+
+def _rows(path: Path) -> tuple[Rows, str]:
+    """The rows that are not blank, trimmed."""
+    try:
+        found = (_workbook_rows(path), "") if _is_workbook(path) else None
+    except InputError:
+        raise
+    except Exception as error:  # openpyxl passes on whatever the zip and XML parsers raise.
+        raise InputError(f"{path} is a damaged workbook or archive ({error}). Save it again.") from error
+    rows, separator = found or _text_rows(path)
+    trimmed = {line: [normalize("NFC", cell).strip() for cell in row] for line, row in rows.items()}
+    return {line: row for line, row in trimmed.items() if any(row)}, separator
+
+
+def _header_position(rows: list[list[str]]) -> int:
+    """After any title. A title can hold a separator, so a row with a usual column name is preferred."""
+    first = dialect.header_among(rows)
+    known = {*SAMPLE_HEADERS[:3], *CHIP_HEADERS[:3], "celltype"}
+    for position in range(first, min(first + 8, len(rows) - 1)):
+        if known & set(map(plain, rows[position])):
+            return position
+    return first
+
+
+def _header_and_body(numbered: Rows, path: Path) -> tuple[list[str], Rows]:
+    lines, rows = list(numbered), list(numbered.values())
+    position = _header_position(rows[:300]) if rows else 0
+    header = [unguarded(name) for name in rows[position][: dialect.filled(rows[position])]] if rows else []
+    body = {
+        line: row
+        for line, row in zip(lines[position + 1 :], rows[position + 1 :], strict=True)
+        if not (row[0].startswith("#") and sum(map(bool, row)) == 1 < len(header))
+    }
+    if not body:
+        raise InputError(f"{path} has no rows of data under a header.")
+    longer = [line for line, row in body.items() if dialect.filled(row) > len(header)]
+    if (
+        longer
+        and len(rows[position]) == len(header)
+        and {len(row) for row in body.values()} == {len(header) + 1}
+    ):
+        # R's write.table gives the row names no header, and writes nothing after the header's last name.
+        first, second = ([row[at] for row in body.values()] for at in (0, 1))
+        is_numbered = all(map(str.isdigit, first)) and not any(map(dialect.is_value, second))
+        are_row_names = is_numbered or first in (second, [str(n + 1) for n in range(len(body))])
+        if are_row_names or header[0].lower() not in (*SAMPLE_HEADERS, "id", "name"):
+            header, longer = ["", *header], []
+    shortest = min(len(header), max(map(len, body.values())))
+    if ragged := longer or [line for line, row in body.items() if len(row) < shortest]:
+        raise InputError(
+            f"{path}, line {ragged[0]} has {dialect.filled(body[ragged[0]])} fields where the header has "
+            f"{len(header)}. Give every column a header and every row one field per column, and quote cells "
+            "that hold the separator."
+        )
+    return header, body
+
+
+def _columns(header: list[str], body: Rows, path: Path) -> dict[str, list[str]]:
+    columns: dict[str, list[str]] = {}
+    for at, name in enumerate(header):
+        cells = [unguarded(row[at]) if at < len(row) else "" for row in body.values()]
+        if name and columns.get(name, cells) != cells:
+            raise InputError(f"{path} has two different columns called '{name}'. Rename one.")
+        if name or any(cells):
+            unnamed = f"Unnamed: {at}" if columns else "" if ROW_NAMES in header else ROW_NAMES
+            columns[name or unnamed] = cells
+    return {name: cells for name, cells in columns.items() if name}
+
+
+def _with_index_as_column(frame: pd.DataFrame) -> pd.DataFrame:
+    table = frame.rename(columns=lambda name: str(name).strip())
+    if not table.columns.is_unique:
+        raise InputError(
+            f"The table has two columns called '{table.columns[table.columns.duplicated()][0]}'. Rename one."
+        )
+    is_default = isinstance(table.index, pd.RangeIndex) and table.index.start == 0 and not table.index.name
+    for level in reversed(range(0 if is_default else table.index.nlevels)):
+        if (name := str(table.index.names[level] or f"Unnamed: {level}")) not in table:
+            table.insert(0, name, table.index.get_level_values(level).map(label_of, na_action="ignore"))
+    if table.empty:
+        raise InputError("The table has no rows or no columns.")
+    return table.reset_index(drop=True)
+
+
+def read_cells(source: Table) -> Cells:
+    """A table as it was typed. Row names without a header, as a DataFrame's index, become ROW_NAMES."""
+    if isinstance(source, pd.DataFrame):
+        return Cells(_with_index_as_column(source), None, described(source))
+    path = Path(source)
+    rows, separator = _rows(path)
+    columns = _columns(*_header_and_body(rows, path), path)
+    return Cells(pd.DataFrame(columns, dtype=object), separator, described(source))
+
+
+def without_repeats(cells: Cells) -> Cells:
+    """Rows that are repeated whole count once."""
+    return cells._replace(table=cells.table[~cells.table.astype(str).duplicated()].reset_index(drop=True))
