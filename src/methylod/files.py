@@ -44,7 +44,7 @@ def _move_all(stage: Path, folder: Path) -> None:
 def staged(
     folder: PathLike, moving: Callable[[Path], AbstractContextManager[object]] = nullcontext
 ) -> Iterator[Path]:
-    """Yield an empty folder whose files move into `folder`, inside `moving`, once all of them are complete."""
+    """Yield an empty folder whose files move into `folder`, inside `moving`, once all are complete."""
     folder = Path(folder)
     home = folder if folder.exists() else folder.parent
     home.mkdir(parents=True, exist_ok=True)

@@ -60,7 +60,9 @@ def refuse_foreign(
 
 
 def starts_with(path: Path, mark: bytes, within: int = 0) -> bool:
-    """Whether a file has the mark at its start, or at most `within` bytes later."""
+    """Whether this is a file with the mark at its start, or at most `within` bytes later."""
+    if not path.is_file():
+        return False
     with path.open("rb") as file:
         return mark in file.read(len(mark) + within)
 

@@ -1,7 +1,6 @@
 """The command line: arguments and presentation. Commands import their work only when they run."""
 
 import gc
-import logging
 import os
 import signal
 import sys
@@ -23,9 +22,6 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Exit in the usual way, so that scratch files are removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    log = logging.getLogger("methylod")
-    log.addHandler(logging.StreamHandler())
-    log.setLevel(logging.INFO)
     try:
         app(prog_name="methylod")
     except BrokenPipeError:

@@ -1,6 +1,7 @@
 """Options that mean the same wherever they appear, and the output that commands share."""
 
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -30,6 +31,10 @@ Refine = Annotated[
 ]
 OutputFolder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")]
 OutputFile = Annotated[Path, Option("--output", "-o", metavar="FILE", help="The .h5ad file to write.")]
+Force = Annotated[bool, Option("--force", help="Replace files that methylod did not write.")]
+SampleColumn = Annotated[
+    str | None, Option(metavar="COLUMN", help="The sheet's column that names the samples. [default: found]")
+]
 
 Constraint = Annotated[options.Constraint, Option(help="On the sum of the fractions, for cp and weighted.")]
 Concentration = Annotated[float, Option(help="Of the Dirichlet that simulated fractions follow.")]
@@ -76,6 +81,13 @@ def fractions(texts: list[str] | None, option: str) -> dict[str, float] | None:
         return {name: float(value) for name, value in stated.items()} or None
     except ValueError as error:
         raise InputError(f"{option} takes fractions, as in Neu=0.6: {error}.") from error
+
+
+def check_reference_output(output: Path, inputs: Iterable[str | Path | None], force: bool) -> None:
+    """Refuse, before the work, an output that saving the reference would refuse or that is an input."""
+    from methylod.datamodel import h5ad
+
+    h5ad.refuse_foreign(output, "reference", inputs=inputs, force=force)
 
 
 def print_table(table: "pd.DataFrame") -> None:

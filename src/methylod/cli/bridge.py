@@ -11,7 +11,6 @@ from methylod.cli.app import app, reference_app
 from methylod.cli.inputs import load_input
 from methylod.cli.option_groups import Reading, with_groups
 from methylod.errors import InputError
-from methylod.files import refuse_overwrite
 from methylod.options import SEED
 
 if TYPE_CHECKING:
@@ -65,7 +64,9 @@ def parity(
     from methylod.io.idat.folders import holds_idats
     from methylod.r._parity.table import FAILED, NOT_RUN
 
-    manifest = reading.manifest
+    manifests = reading.manifest or []
+    if idats is not None and len(manifests) > 1:
+        raise InputError("--idats is compared for one array type. Give --manifest once.")
     if idats is not None and not holds_idats(source):
         reading.manifest = None  # It describes --idats.
     adata, chosen, _ = load_input(source, reference, {}, **reading)
@@ -77,7 +78,7 @@ def parity(
         truth=truth,
         lod_code=lod_code,
         idats=idats,
-        manifest=manifest,
+        manifest=next(iter(manifests), None),
         flowsorted=flowsorted,
         rng=seed,
     )
@@ -94,6 +95,7 @@ def parity(
 def import_package(
     package: Annotated[str, Argument(metavar="PACKAGE", help="Such as FlowSorted.Blood.EPIC.")],
     output: a.OutputFile,
+    force: a.Force = False,
     library: Annotated[
         str | None,
         Option(
@@ -106,9 +108,9 @@ def import_package(
     preprocessing: Annotated[Literal["noob", "quantile", "raw"], Option(help="By minfi.")] = "noob",
 ) -> None:
     """A reference from a FlowSorted package in your R library."""
-    refuse_overwrite([output], [library])
+    a.check_reference_output(output, [library], force)
     reference = ml.r.import_reference(
         package, library=library, cell_types=a.comma_separated(cell_types), preprocessing=preprocessing
     )
-    reference.save(output)
+    reference.save(output, force=force)
     echo(reference, err=True)

@@ -28,13 +28,14 @@ _NUMBERS = ["effect", "lower", "upper", "fold_change", "p_value", "fdr"]
 
 def _read(folders: list[Path], sheet: Sheet) -> "AnnData":
     from methylod.datamodel.batches import joined
-    from methylod.io.sheets.sample_sheets import join_sheet
+    from methylod.io.sheets.sample_sheets import check_sheet, join_sheet
 
     if len(set(folders)) < len(folders):
         raise InputError(f"{max(folders, key=folders.count)} is named twice. Give each result once.")
+    check_sheet(sheet.samples, sheet.sample_column)
     adata = joined({str(folder): ml.io.read_result(folder) for folder in folders})
     if sheet.samples is not None:
-        join_sheet(adata, sheet.samples)
+        join_sheet(adata, sheet.samples, sheet.sample_column)
     return adata
 
 

@@ -24,7 +24,8 @@ class Group:
 
     @property
     def files(self) -> list[Path]:
-        return [value for value in vars(self).values() if isinstance(value, Path)]
+        values = (value if isinstance(value, list) else [value] for value in vars(self).values())
+        return [path for paths in values for path in paths if isinstance(path, Path)]
 
 
 @dataclass
@@ -36,9 +37,10 @@ class Reading(Group):
     layer: Annotated[
         str | None, Option(metavar="NAME", help="The layer, assay or R object that holds the values.")
     ] = None
-    manifest: Annotated[Path | None, Option(metavar="FILE", help="Illumina's manifest CSV, for IDATs.")] = (
-        None
-    )
+    manifest: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE", help="Illumina's manifest CSV, for IDATs; one for each array type."),
+    ] = None
     coordinates: Annotated[
         Path | None, Option(metavar="TABLE", help="Probe, chr and pos, for sequencing input.")
     ] = None
@@ -55,6 +57,7 @@ class Sheet(Group):
     """For `ml.io.read`, where a command has a use for the samples' phenotypes."""
 
     samples: Annotated[Path | None, Option(metavar="SHEET", help="A sample sheet, joined by name.")] = None
+    sample_column: a.SampleColumn = None
 
 
 @dataclass
@@ -91,6 +94,13 @@ class Published(Group):
     n: Annotated[int | None, Option("--n", help="Published model: the mixtures or bootstrap draws.")] = None
     mixtures: a.Mixtures = None
     truth: a.Truth = None
+
+    def read_mixtures(self, reading: Reading, probes: Iterable[str]) -> dict[str, Any]:
+        """These options, with the mixtures read as the input is."""
+        from methylod.io import read
+
+        mixtures = None if self.mixtures is None else read(self.mixtures, probes=probes, **reading)
+        return {**self, "mixtures": mixtures}
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -1,9 +1,14 @@
-"""The folder that `run` writes."""
+"""The folders that `run` and `simulate` write."""
 
+import gzip
+import re
+import zlib
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from methylod.files import staged
+from methylod.errors import InputError, listed
+from methylod.outputs import OutputFolder, starts_with
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -11,32 +16,74 @@ if TYPE_CHECKING:
 TABLES = ("proportions", "estimates", "qc", "limits", "ratios", "lineages")
 FILES = (*(f"{name}.csv" for name in TABLES), "result.h5ad", "report.html")
 COUNTS = "counts.csv"
+SIMULATED = BETAS, TRUTH = "betas.csv.gz", "truth.csv"
+
+_HEADERS = {
+    "estimates.csv": b"sample,cell_type,estimate,lower,upper,lob,lod,detected\n",
+    "qc.csv": b"sample,status,n_cpgs,fit_rmse,total",
+    "limits.csv": b"cell_type,model,lob,lod,",
+    "ratios.csv": b"sample,ratio,estimate,lower,upper,censored\n",
+    "lineages.csv": b"sample,lineage,estimate,lower,upper,lob,detected\n",
+    "repeatability.csv": b"cell_type,noise_sd,cohort_sd,reliability",
+    COUNTS: b"sample,cell_type,estimate,lower,upper,detected\n",
+}
 
 
-def _remove_earlier_counts(path: Path) -> None:
-    """An earlier run's counts would not match the new estimates. A user's own file of that name stays."""
-    from methylod.datamodel.results import Counts
+def earlier_results(folder: Path) -> list[str]:
+    """The files of a run that left no record, told by their headers and by the result beside them."""
+    if not (folder / "result.h5ad").is_file():
+        return []
+    from methylod.datamodel import h5ad, results
+    from methylod.io import read_result, read_sheet
+    from methylod.report.page import is_report
 
-    if path.is_file():
-        with path.open("rb") as file:
-            header = file.readline(200)
-        if header.decode(errors="replace") == ",".join(["sample", "cell_type", *Counts._fields]) + "\n":
-            path.unlink()
+    if not h5ad.is_saved(folder / "result.h5ad", "result"):
+        return []
+    own = ["result.h5ad", *(name for name, header in _HEADERS.items() if starts_with(folder / name, header))]
+    if is_report(folder / "report.html"):
+        own.append("report.html")
+    with suppress(ValueError):
+        saved, written = (
+            results.Result(read_result(folder)).proportions,
+            read_sheet(folder / "proportions.csv"),
+        )
+        if written.iloc[:, 1:].astype(float).equals(saved.reset_index(drop=True)):
+            own.append("proportions.csv")
+    return own
 
 
-def write_results(adata: "AnnData", folder: Path) -> None:
+def earlier_simulation(folder: Path) -> tuple[str, ...]:
+    """The files of a simulation that left no record: both list sim1, sim2 and so on, and nothing else."""
+    try:
+        with gzip.open(folder / BETAS, "rt") as betas:
+            first, *samples = betas.readline(1 << 24).strip().split(",")
+        rows = [line.partition(",")[0] for line in (folder / TRUTH).read_text().splitlines()]
+    except (OSError, EOFError, ValueError, zlib.error):
+        return ()
+    are_simulated = first == "cpg" and all(re.fullmatch(r"sim\d+", name) for name in samples)
+    return SIMULATED if are_simulated and rows == ["sample", *samples] else ()
+
+
+def refuse_no_estimates(adata: "AnnData") -> None:
+    """A pipeline must not take a run in which every sample failed for a success."""
+    from methylod.datamodel.results import Result
+
+    result = Result(adata)
+    if result.proportions.isna().all(axis=None):
+        reasons = listed((f"{name} ({status})" for name, status in result.qc["status"].items()), 4)
+        raise InputError(f"No sample has estimates: {reasons}.")
+
+
+def write_results(adata: "AnnData", folder: OutputFolder) -> None:
     """Write every file, or none."""
     from methylod import get, report
     from methylod.datamodel import h5ad, results
     from methylod.io.csv_output import write_csv
 
-    has_counts = results.Result(adata).has_counts
-    with staged(folder) as stage:
+    with folder.staged() as stage:
         for name in TABLES:
             write_csv(getattr(get, name)(adata), stage / f"{name}.csv")
-        if has_counts:
+        if results.Result(adata).has_counts:
             write_csv(get.counts(adata), stage / COUNTS)
         h5ad.save(adata, stage / "result.h5ad", "result")
         report.write(adata, stage / "report.html")
-    if not has_counts:
-        _remove_earlier_counts(folder / COUNTS)

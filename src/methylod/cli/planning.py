@@ -8,9 +8,10 @@ from typer import Argument, Option
 import methylod as ml
 from methylod.cli import arguments as a
 from methylod.cli.app import app
-from methylod.cli.option_groups import Errors, Fitting, Published, Simulation, with_groups
-from methylod.files import refuse_overwrite, staged
+from methylod.cli.option_groups import Errors, Fitting, Published, Reading, Simulation, with_groups
+from methylod.cli.outputs import BETAS, SIMULATED, TRUTH, earlier_simulation
 from methylod.options import CONCENTRATION
+from methylod.outputs import OutputFolder
 
 
 @app.command()
@@ -27,6 +28,7 @@ def limits(
     errors: Errors,
     simulation: Simulation,
     published: Published,
+    reading: Reading,
     exact: Annotated[
         bool, Option("--exact", help="Published model: draw every beta, as the authors do.")
     ] = False,
@@ -36,8 +38,9 @@ def limits(
     threads: a.Threads = None,
 ) -> None:
     """A reference's limits per cell type, as CSV on stdout."""
+    library = ml.references.load(reference)
     table = ml.tl.limits(
-        reference,
+        library,
         composition=a.fractions(composition, "--composition"),
         blank=a.comma_separated(blank) or None,
         probes=probes,
@@ -47,7 +50,7 @@ def limits(
         **fitting,
         **errors,
         **simulation,
-        **published,
+        **published.read_mixtures(reading, library.probes),
     )
     a.print_table(table)
 
@@ -86,6 +89,7 @@ def simulate(
     *,
     reference: a.Reference,
     output: a.OutputFolder,
+    force: a.Force = False,
     n: Annotated[int, Option("--n", help="The number of mixtures.")] = 100,
     composition: a.Composition = None,
     fixed: Annotated[
@@ -99,7 +103,7 @@ def simulate(
     """In-silico mixtures (betas.csv.gz) and their truth (truth.csv)."""
     from methylod.io.csv_output import write_csv
 
-    refuse_overwrite([output / "betas.csv.gz", output / "truth.csv"], [reference])
+    folder = OutputFolder(output, "simulate", SIMULATED, [reference], force, earlier_simulation)
     adata = ml.tl.simulate(
         reference,
         n=n,
@@ -109,9 +113,9 @@ def simulate(
         threads=threads,
         **simulation,
     )
-    with staged(output) as stage:
-        write_csv(adata.to_df().T.rename_axis("cpg"), stage / "betas.csv.gz")
-        write_csv(adata.obsm["truth"].rename_axis("sample"), stage / "truth.csv")
+    with folder.staged() as stage:
+        write_csv(adata.to_df().T.rename_axis("cpg"), stage / BETAS)
+        write_csv(adata.obsm["truth"].rename_axis("sample"), stage / TRUTH)
 
 
 @app.command()

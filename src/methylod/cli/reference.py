@@ -12,7 +12,6 @@ from methylod.cli import arguments as a
 from methylod.cli.app import reference_app
 from methylod.cli.option_groups import Reading, with_groups
 from methylod.errors import InputError
-from methylod.files import refuse_overwrite
 from methylod.options import IDOL_ROUNDS, SEED, Search, Selection
 
 log = logging.getLogger("methylod")
@@ -43,6 +42,7 @@ def build(
     ],
     labels: Annotated[Path, Option(metavar="SHEET", help="A sheet with the columns sample and cell_type.")],
     output: a.OutputFile,
+    force: a.Force = False,
     select: Annotated[
         Selection,
         Option(
@@ -63,7 +63,7 @@ def build(
     threads: a.Threads = None,
 ) -> None:
     """A reference from purified arrays."""
-    refuse_overwrite([output], [betas, labels, probes, *reading.files])
+    a.check_reference_output(output, [betas, labels, probes, *reading.files], force)
     groups = a.merged(merge)
     ml.io.read_labels(labels)  # A fault in it should not wait for a long read.
     with parallel.using(threads):
@@ -71,7 +71,7 @@ def build(
         built = ml.references.build(
             adata, labels=labels, select=select, size=size, probes=probes, merge=groups, name=output.stem
         )
-    built.save(output)
+    built.save(output, force=force)
     log.info("%s.", built)
 
 
@@ -83,6 +83,7 @@ def optimize(
     mixtures: Annotated[Path, Option(metavar="BETAS", help="Three or more mixtures of known composition.")],
     truth: a.Truth,
     output: a.OutputFile,
+    force: a.Force = False,
     size: Annotated[
         list[str] | None,
         Option(
@@ -98,7 +99,7 @@ def optimize(
     threads: a.Threads = None,
 ) -> None:
     """A library trained on known mixtures. Each size's held-out error goes to stdout."""
-    refuse_overwrite([output], [reference, mixtures, truth, probes, *reading.files])
+    a.check_reference_output(output, [reference, mixtures, truth, probes, *reading.files], force)
     sizes = a.comma_separated(size)
     if not all(map(str.isdecimal, sizes)):
         raise InputError(f"--size takes whole numbers, as in 300 or 200,300,400; got {','.join(sizes)}.")
@@ -117,7 +118,7 @@ def optimize(
             name=output.stem,
             rng=seed,
         )
-    library.save(output)
+    library.save(output, force=force)
     a.print_table(library.adata.uns["optimization"]["sweep"])
 
 

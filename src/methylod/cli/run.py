@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+from dataclasses import replace
 from typing import Annotated
 
 from typer import Option
@@ -12,8 +13,9 @@ from methylod.cli import arguments as a
 from methylod.cli.app import app
 from methylod.cli.inputs import load_input
 from methylod.cli.option_groups import Errors, Fitting, Published, Reading, Sheet, Simulation, with_groups
-from methylod.cli.outputs import COUNTS, FILES, write_results
-from methylod.files import cache_entry, refuse_overwrite
+from methylod.cli.outputs import COUNTS, FILES, earlier_results, refuse_no_estimates, write_results
+from methylod.files import cache_entry
+from methylod.outputs import OutputFolder
 
 log = logging.getLogger("methylod")
 
@@ -24,6 +26,7 @@ def run(
     *,
     source: a.Input,
     output: a.OutputFolder,
+    force: a.Force = False,
     reference: a.AutomaticReference = None,
     refine: a.Refine = None,
     fitting: Fitting,
@@ -48,15 +51,21 @@ def run(
     """Proportions with intervals, detection limits, QC and a report."""
     finer_names, ratios = a.assignments(refine, "--refine"), a.assignments(ratio, "--ratio")
     inputs = [source, reference, *finer_names.values(), *published.files, *sheet.files, *reading.files]
-    refuse_overwrite([output / name for name in (FILES if wbc is None else [*FILES, COUNTS])], inputs)
-    settings = {**fitting, **errors, **simulation, **published}
+    folder = OutputFolder(
+        output, "run", FILES if wbc is None else [*FILES, COUNTS], inputs, force, earlier_results
+    )
     checkpoint = cache_entry("checkpoints", output.resolve())
     with parallel.using(threads):
         adata, chosen, finer = load_input(
             source, reference, finer_names, checkpoint=checkpoint, **sheet, **reading
         )
+        # A layer is the input's own, but for mixtures of the same form.
+        is_alike = published.mixtures is not None and published.mixtures.suffix == source.suffix
+        alike = reading if is_alike else replace(reading, layer=None)
+        settings = {**fitting, **errors, **simulation, **published.read_mixtures(alike, chosen.probes)}
         ml.run(adata, chosen, refine=finer, ratios=ratios, wbc=wbc, semiparametric=semiparametric, **settings)
-        write_results(adata, output)
+        refuse_no_estimates(adata)
+        write_results(adata, folder)
     shutil.rmtree(checkpoint, ignore_errors=True)
     log.info("Wrote the results of %d samples to %s.", adata.n_obs, output)
 
@@ -79,4 +88,5 @@ def deconvolve(
             source, reference, a.assignments(refine, "--refine"), **sheet, **reading
         )
         ml.tl.deconvolve(adata, chosen, refine=finer, **fitting)
+    refuse_no_estimates(adata)
     a.print_table(ml.get.proportions(adata))

@@ -1,59 +1,96 @@
 """Saving to h5ad with a format version, in a way that every supported anndata reads back."""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 
 import anndata
 import h5py
 import pandas as pd
 from anndata import AnnData
 
+from methylod import outputs
 from methylod.errors import InputError
 from methylod.files import PathLike, atomic
 
 FORMAT_VERSION = 1
 _STAMP = "methylod_format"
-# HDF5 reads "/" in a name as a folder, so names hold the division slash on disk.
-_STAND_IN = "\u2215"
+# HDF5 reads "/" and "." as folders, and anndata reserves "_index", so look-alikes stand for them on disk.
+_SLASH = "\u2215"
+_STAND_INS = {".": "\u2024", "_index": "\uff3findex"}
 
 
-def _renamed(value: object, old: str, new: str) -> object:
+def _on_disk(name: str) -> str:
+    return _STAND_INS.get(name, name).replace("/", _SLASH)
+
+
+def _as_given(name: str) -> str:
+    return next((given for given, stored in _STAND_INS.items() if stored == name), name).replace(_SLASH, "/")
+
+
+def _renamed(value: object, spelling: Callable[[str], str]) -> object:
     if isinstance(value, pd.DataFrame):
-        return value.rename(columns=lambda name: str(name).replace(old, new))
+        return value.rename(columns=lambda name: spelling(str(name)))
     if isinstance(value, Mapping):
-        return {str(key).replace(old, new): _renamed(item, old, new) for key, item in value.items()}
+        return {spelling(str(key)): _renamed(item, spelling) for key, item in value.items()}
     return value
 
 
-def _with_names_changed(adata: AnnData, old: str, new: str) -> AnnData:
-    parts = {part: _renamed(getattr(adata, part), old, new) for part in ("obs", "var", "obsm", "varm", "uns")}
-    return AnnData(adata.X, **parts)
+def _with_names_changed(adata: AnnData, spelling: Callable[[str], str]) -> AnnData:
+    parts = {part: _renamed(getattr(adata, part), spelling) for part in ("obs", "var", "obsm", "varm", "uns")}
+    layers = {name: layer for name, layer in adata.layers.items() if name is not None}
+    return AnnData(adata.X, layers=layers, **parts)
 
 
-def save(adata: AnnData, path: PathLike, kind: str) -> None:
+def is_saved(path: Path, kind: str) -> bool:
+    """Whether `save` wrote this file, as a "reference" or a "result"."""
+    try:
+        with h5py.File(path) as file:
+            return file[f"uns/{_STAMP}/kind"][()] == kind.encode()
+    except (OSError, KeyError):
+        return False
+
+
+def refuse_foreign(
+    path: PathLike, kind: str, *, inputs: Iterable[PathLike | None] = (), force: bool = False
+) -> None:
+    """Stop unless `path` is free, or holds what `save` wrote for this kind."""
+    outputs.refuse_foreign(path, lambda found: is_saved(found, kind), inputs=inputs, force=force)
+
+
+def save(adata: AnnData, path: PathLike, kind: str, force: bool = False) -> None:
     """Write a "reference" or a "result" atomically."""
-    portable = _with_names_changed(adata, "/", _STAND_IN)
+    refuse_foreign(path, kind, force=force)
+    portable = _with_names_changed(adata, _on_disk)
     portable.uns[_STAMP] = {"kind": kind, "version": FORMAT_VERSION}
     image = io.BytesIO()  # HDF5 crashes when a write of its own fails, as on a full disk.
-    with h5py.File(image, "w") as file, anndata.settings.override(allow_write_nullable_strings=True):
+    # Before HDF5 1.8, the list of a table's columns had to fit in 64 kB.
+    with (
+        h5py.File(image, "w", libver=("v108", "v108")) as file,
+        anndata.settings.override(allow_write_nullable_strings=True),
+    ):
         anndata.io.write_elem(file, "/", portable)
     with atomic(path) as scratch:
         scratch.write_bytes(image.getbuffer())
 
 
 def load(path: PathLike, kind: str) -> AnnData:
-    """Read what `save` wrote."""
+    """Read what `save` wrote, or a result that anndata wrote."""
+    maker = "methylod reference build" if kind == "reference" else "methylod run"
+    if not Path(path).is_file():
+        raise InputError(f"{path} does not exist. Make it with `{maker}`, or check the path.")
     try:
         adata = anndata.read_h5ad(path)
     except (OSError, KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{path} cannot be read as h5ad: {error}") from error
+        raise InputError(f"{path} cannot be read as h5ad ({error}). Give what `{maker}` wrote.") from error
     stamp = adata.uns.pop(_STAMP, {})
+    if not stamp and kind == "result" and any(f"{key}_qc" in adata.obsm for key in adata.obsm):
+        return adata
     if stamp.get("kind") != kind:
-        maker = "methylod reference build" if kind == "reference" else "methylod run"
         raise InputError(f"{path} is not a saved methylod {kind}. Make one with `{maker}`.")
     if stamp["version"] > FORMAT_VERSION:
         raise InputError(
             f"{path} has format version {stamp['version']}, and this methylod reads up to {FORMAT_VERSION}. "
             "Upgrade methylod."
         )
-    return _with_names_changed(adata, _STAND_IN, "/")
+    return _with_names_changed(adata, _as_given)

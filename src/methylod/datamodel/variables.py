@@ -8,7 +8,6 @@ import pandas as pd
 
 from methylod.errors import InputError, listed, unknown
 
-
 # Numbers by their decimal mark. Thousands may be set off by the other mark, a space or an apostrophe.
 _GROUPING = {".": r"[, '\u00a0\u202f\u2019]", ",": r"[. '\u00a0\u202f\u2019]"}
 _NUMBER = {
@@ -61,7 +60,7 @@ def _plain_numbers(values: pd.Series) -> pd.Series:
 
 
 def as_numbers(values: pd.Series) -> pd.Series:
-    """Floats, with NaN for whatever looks like no number. It tells quantities from names; `numbers` is exact."""
+    """Floats, with NaN for whatever looks like no number. For their values, use `numbers`."""
     if values.dtype.kind != "O":
         return _plain_numbers(values)
     texts = values.astype(str).str.replace(r"^[<>] ?| ?%$|[., ](?=\d{3}[.,])", "", regex=True)
@@ -78,8 +77,9 @@ def numbers(values: pd.Series, advice: str = "Give numbers, and leave unknown va
             found = texts.map(*ways.values()).astype(float)
         elif commas and as_numbers(values.dropna()).notna().all():
             raise InputError(
-                f"The column '{values.name}' has '{commas[0]}', and its other values do not settle whether the "
-                "comma marks decimals or thousands. Write all with one decimal mark and no thousands separators."
+                f"The column '{values.name}' has '{commas[0]}', and its other values do not settle whether "
+                "the comma marks decimals or thousands. Write all of them with one decimal mark, and without "
+                "thousands separators."
             )
     if len(odd := values[values.notna() & ~np.isfinite(found)]):
         raise InputError(

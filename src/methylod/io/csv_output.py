@@ -23,13 +23,19 @@ def unguarded(text: str) -> str:
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 
+def _text(cell: object) -> str:
+    if isinstance(cell, bool | np.bool_):
+        return str(cell).upper()  # R's read.csv takes "True" for text; pandas reads either.
+    return guarded(cell) if isinstance(cell, str) else str(cell)
+
+
 def _cells(column: pd.Series) -> pa.Array:
     """Numbers as they are, and all else as text. Floats that are all whole keep a ".0", to stay floats."""
     kind, values = column.dtype.kind, column.dropna().to_numpy()
     if kind in "iu" or (kind == "f" and (values != np.floor(values)).any()):
         return pa.array(column, from_pandas=True)
     codes, distinct = pd.factorize(column)
-    texts = [guarded(cell) if isinstance(cell, str) else str(cell) for cell in distinct.tolist()]
+    texts = list(map(_text, distinct.tolist()))
     return pa.DictionaryArray.from_arrays(codes, pa.array(texts, pa.string()), mask=codes < 0)
 
 

@@ -3,26 +3,35 @@
 import logging
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
+from functools import cache
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
 import pandas as pd
 from anndata import AnnData
 
 from methylod.datamodel.results import READER_QC
-from methylod.errors import InputError
+from methylod.errors import InputError, listed
 from methylod.files import PathLike
 from methylod.io.idat import cluster
 from methylod.io.idat.assembly import Assembly, source_for
-from methylod.io.idat.binary import BadArray, count_addresses
+from methylod.io.idat.binary import BadArray, count_addresses, read_scan
 from methylod.io.idat.checkpoints import Checkpoint
 from methylod.io.idat.findings import processing, qc_table
 from methylod.io.idat.folders import Pair, find_pairs
-from methylod.io.idat.layout import WRONG_MANIFEST
-from methylod.io.idat.manifests import Manifest, load_manifest, platform_of, remember, usual_manifest
+from methylod.io.idat.layout import LEAST_MATCH, WRONG_MANIFEST
+from methylod.io.idat.manifests import (
+    Manifest,
+    Platform,
+    load_manifest,
+    manifest_files,
+    platform_of,
+    usual_manifest,
+)
 from methylod.io.idat.naming import describe
 from methylod.io.idat.preprocess import FAILED_ARRAY, Findings, Job, Outcome, process
-from methylod.io.sheets.sample_sheets import read_sheet
+from methylod.io.sheets.sample_sheets import INPUT_NOTES, check_sheet
 from methylod.options import check_choice
 from methylod.parallel import each, progress
 
@@ -34,49 +43,58 @@ Preprocessing = Literal["noob", "raw"]
 _SCOUTS = 16
 
 
-def _inspect(pair: Pair, given: Manifest | None) -> tuple[Path, Path, int]:
-    """An array's files and number of addresses, if its headers give no reason to pass it over."""
-    if pair.green is None or pair.red is None:
-        absent = [name for name, file in (("Grn", pair.green), ("Red", pair.red)) if file is None]
-        raise BadArray("missing_channel: no " + " or ".join(f"{pair.stem}_{name}.idat" for name in absent))
-    try:
-        count, _ = map(count_addresses, (pair.green, pair.red))
-    except OSError as error:
-        raise BadArray(f"unreadable_idat: {error}") from error
-    platform = platform_of(count)
-    if given is None and platform is None:
-        raise BadArray(f"unknown_array: no known array type has {count:,} addresses; pass --manifest")
-    # Array types may reuse addresses for other probes, so a match of addresses alone could mislead.
-    if given is not None and given.platform and platform and given.platform != platform:
-        raise BadArray(f"{WRONG_MANIFEST}: it is for {given.platform.name} and the array is {platform.name}")
-    return pair.green, pair.red, count
+def _given_for(green: Path, platform: Platform | None, given: Sequence[Manifest]) -> Manifest:
+    """Array types may reuse addresses for other probes, so addresses decide only where the types do not."""
+    possible = [one for one in given if not platform or one.platform in (None, platform)]
+    if platform and not possible:
+        kinds = listed(one.platform.name for one in given if one.platform)
+        raise BadArray(f"{WRONG_MANIFEST}: it is for {kinds} and the array is {platform.name}")
+    if len(possible) == 1:
+        return possible[0]
+    addresses = read_scan(green).addresses
+    fitting = [one for one in possible if np.isin(one.table["a"].to_numpy(), addresses).mean() >= LEAST_MATCH]
+    if len(fitting) > 1:
+        raise InputError(
+            f"The manifests {listed(one.source for one in fitting)} all fit {green.name}. Pass one manifest "
+            "for each array type."
+        )
+    return (fitting or possible)[0]
 
 
 def _jobs(
-    pairs: Sequence[Pair], given: Manifest | None, found: list[Findings]
+    pairs: Sequence[Pair], given: Sequence[Manifest], found: list[Findings]
 ) -> tuple[list[Job], list[Job], list[Manifest]]:
     """The arrays to read first, the others, and the manifests that they need."""
-    by_size: dict[int, list[tuple[int, Path, Path]]] = {}
+    usual, manifests = cache(usual_manifest), list[Manifest]()
+    by_kind: dict[tuple[int, Manifest], list[Job]] = {}
     for row, pair in enumerate(progress(pairs, "Checking files", len(pairs))):
         try:
-            green, red, count = _inspect(pair, given)
-            by_size.setdefault(count, []).append((row, green, red))
-        except BadArray as fault:
-            found[row]["status"] = str(fault)
-    scouts: list[Job] = []
-    others: list[Job] = []
-    manifests = {"given": given} if given else {}
-    for count, arrays in by_size.items():
-        platform = platform_of(count) or (given.platform if given else None)
-        if given is None and platform and platform.name not in manifests:
-            manifests[platform.name] = usual_manifest(platform)
-        name = platform.name if platform else "custom"
-        jobs = [Job(*array, 0 if given else list(manifests).index(name)) for array in arrays]
-        for job in jobs:
-            found[job.row]["platform"] = name
-        scouts += jobs[:_SCOUTS]
-        others += jobs[_SCOUTS:]
-    return scouts, others, list(manifests.values())
+            if pair.green is None or pair.red is None:
+                absent = [name for name, file in (("Grn", pair.green), ("Red", pair.red)) if file is None]
+                raise BadArray(
+                    "missing_channel: no " + " or ".join(f"{pair.stem}_{name}.idat" for name in absent)
+                )
+            count, _ = map(count_addresses, (pair.green, pair.red))
+            platform = platform_of(count)
+            if given:
+                manifest = _given_for(pair.green, platform, given)
+            elif platform:
+                manifest = usual(platform)
+            else:
+                raise BadArray(f"unknown_array: no known array type has {count:,} addresses; pass --manifest")
+        except (BadArray, OSError) as fault:
+            found[row]["status"] = str(fault) if isinstance(fault, BadArray) else f"unreadable_idat: {fault}"
+            continue
+        manifests += [] if manifest in manifests else [manifest]
+        platform = platform or manifest.platform
+        found[row]["platform"] = platform.name if platform else "custom"
+        by_kind.setdefault((count, manifest), []).append(
+            Job(row, pair.green, pair.red, manifests.index(manifest))
+        )
+    if manifests and (unused := [one.source for one in given if one not in manifests]):
+        log.info("No array needs the manifest %s.", listed(unused))
+    scouts = [job for jobs in by_kind.values() for job in jobs[:_SCOUTS]]
+    return scouts, [job for jobs in by_kind.values() for job in jobs[_SCOUTS:]], manifests
 
 
 def _refuse_wrong_manifest(
@@ -86,7 +104,7 @@ def _refuse_wrong_manifest(
     if misfits and not any("undetected" in qc for qc in found):
         name, why = pairs[misfits[0]].name, found[misfits[0]]["status"].partition(": ")[2]
         raise InputError(
-            f"The manifest {manifests[0].source} is the wrong one for {name} ({why}). "
+            f"The manifest {listed(one.source for one in manifests)} is the wrong one for {name} ({why}). "
             "Pass Illumina's manifest for this array type with --manifest."
         )
 
@@ -99,32 +117,49 @@ def read_idats(
     path: PathLike,
     *,
     probes: Iterable[str] | None = None,
-    manifest: PathLike | None = None,
+    manifest: PathLike | Sequence[PathLike] | None = None,
     mask: bool = True,
     samples: PathLike | pd.DataFrame | None = None,
+    sample_column: str | None = None,
     scheduler: str | None = None,
     checkpoint: PathLike | None = None,
     preprocessing: Preprocessing = "noob",
 ) -> AnnData:
     """Betas, M/(M + U), of every array under a folder, with quality control in `obsm["array_qc"]`.
 
-    "noob" is minfi's preprocessNoob with single-sample dye correction (Triche 2013; Fortin 2017). `probes`
-    keeps only those CpGs, so that memory does not grow with the array. Without a `manifest`, the array type
-    is recognised and its manifest is taken from the cache or from Illumina. `samples` is a sheet that names
-    and describes the arrays. `scheduler` is a Dask cluster's address, and `checkpoint` a folder that keeps
-    finished arrays for a rerun.
+    Parameters
+    ----------
+    path
+        A folder, searched at any depth, or one file of an array.
+    probes
+        Keep only these CpGs, so that memory does not grow with the array.
+    manifest
+        Illumina's manifest, or one for each array type in the folder. Without it, the type is recognised and
+        Illumina's file is downloaded once.
+    mask
+        Whether a failed array, and a probe with detection p > 0.01, lose their betas. If not, the p-values
+        are in `layers["detection_p"]`.
+    samples, sample_column
+        A sheet that names and describes the arrays, and its column that identifies them.
+    scheduler
+        A Dask cluster's address.
+    checkpoint
+        A folder that keeps finished arrays for a rerun.
+    preprocessing
+        "noob" is minfi's preprocessNoob with single-sample dye correction (Triche 2013; Fortin 2017).
 
-    A sample whose `status` is not "ok" has no betas, nor has a probe with detection p > 0.01. With
-    `mask=False`, whatever was measured is kept, and the p-values are in `layers["detection_p"]`.
+    Returns
+    -------
+    Arrays x CpGs.
     """
     check_choice("preprocessing", preprocessing, Preprocessing)
     pairs = find_pairs(path)
-    if samples is not None:
-        read_sheet(samples)  # A fault in the sheet should not wait for a long read.
+    check_sheet(samples, sample_column)
+    given = list(dict.fromkeys(map(load_manifest, manifest_files(manifest))))
     found: list[Findings] = [{} for _ in pairs]
-    scouts, others, manifests = _jobs(pairs, None if manifest is None else load_manifest(manifest), found)
+    scouts, others, manifests = _jobs(pairs, given, found)
     if not scouts:
-        _refuse_wrong_manifest(pairs, found, manifests)
+        _refuse_wrong_manifest(pairs, found, given)
         raise _unreadable(path, pairs, found)
     wanted = None if probes is None else tuple(dict.fromkeys(map(str, probes)))
     sources = [source_for(one, wanted, preprocessing == "noob", mask) for one in manifests]
@@ -153,21 +188,16 @@ def read_idats(
             _refuse_wrong_manifest(pairs, found, manifests)
     if not any("undetected" in qc or qc["status"].startswith(FAILED_ARRAY) for qc in found):
         raise _unreadable(path, pairs, found)
-    for number in {job.plan for job in scouts if "status" not in found[job.row]}:
-        remember(manifests[number])
 
-    obs = describe(pairs, [qc.get("sentrix_id", "") for qc in found], samples)
+    obs, notes = describe(pairs, [qc.get("sentrix_id", "") for qc in found], samples, sample_column)
     qc = qc_table(obs, found, assembly.genotypes)
     platforms = sorted({qc["platform"] for qc in found if "undetected" in qc})
+    notes["idat"] = processing(platforms, preprocessing == "noob", mask)
     return AnnData(
         assembly.betas,
         obs=obs,
         var=pd.DataFrame(index=assembly.names.view()),
         obsm={READER_QC: qc},
         layers={} if mask else {"detection_p": assembly.detection_p},
-        uns={
-            "platform": "+".join(platforms),
-            "preprocessing": preprocessing,
-            "methylod_input": {"idat": processing(platforms, preprocessing == "noob", mask)},
-        },
+        uns={"platform": "+".join(platforms), "preprocessing": preprocessing, INPUT_NOTES: notes},
     )

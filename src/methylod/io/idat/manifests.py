@@ -1,8 +1,9 @@
-"""Array types, and their manifests: given, cached or downloaded."""
+"""Array types, and their manifests: given or downloaded."""
 
 import json
 import logging
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,7 +15,7 @@ import pyarrow.compute as pc
 from methylod import __version__
 from methylod.datamodel.probes import Matching, average, match, texts
 from methylod.errors import InputError
-from methylod.files import PathLike, atomic, cache_entry, cache_folder
+from methylod.files import PathLike, atomic, cache_entry
 from methylod.io.idat import manifest_csv
 
 log = logging.getLogger("methylod")
@@ -106,16 +107,16 @@ def fingerprint(path: Path) -> str:
     return json.dumps([str(path), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns])
 
 
-def _cached_path(name: str) -> Path:
-    return cache_folder() / "manifests" / name
-
-
 def _cached(key: str, source: str) -> Manifest | None:
     try:
         table = pa.ipc.open_file(pa.memory_map(str(cache_entry("manifests", source)))).read_all()
     except (OSError, pa.ArrowInvalid):
         return None
     return Manifest(table, source, key) if table.schema.metadata[b"key"] == key.encode() else None
+
+
+def manifest_files(given: PathLike | Sequence[PathLike] | None) -> list[PathLike]:
+    return [given] if isinstance(given, str | os.PathLike) else list(given or [])
 
 
 def load_manifest(path: PathLike) -> Manifest:
@@ -137,34 +138,17 @@ def load_manifest(path: PathLike) -> Manifest:
     return _cached(key, str(path)) or Manifest(table, str(path), key)
 
 
-def _last_used(platform: Platform) -> Manifest | None:
-    with suppress(OSError, ValueError, TypeError):
-        return _cached(**json.loads(_cached_path(f"{platform.name}.json").read_text()))
-    return None
-
-
-def remember(manifest: Manifest) -> None:
-    """Make a complete manifest, which has just read real arrays, the one to use for its array type."""
-    if manifest.platform is None:
-        return
-    if (last := _last_used(manifest.platform)) is None or last.key != manifest.key:
-        with suppress(OSError), atomic(_cached_path(f"{manifest.platform.name}.json")) as scratch:
-            scratch.write_text(json.dumps({"key": manifest.key, "source": manifest.source}))
-
-
 def usual_manifest(platform: Platform) -> Manifest:
-    """The manifest last used for this array type, or else Illumina's."""
-    if (last := _last_used(platform)) is not None:
-        log.info("Using the %s manifest cached from %s.", platform.name, last.source)
-        return last
+    """Illumina's manifest for this array type."""
     from methylod.io.download import fetch  # pooch is slow to import.
 
     try:
         file = fetch(platform.url.rpartition("/")[2], platform.url, None)
     except InputError as error:
         raise InputError(
-            f"{platform.name} arrays need Illumina's manifest. {error} Or pass it with --manifest."
+            f"{platform.name} arrays need Illumina's manifest. {error} Or pass it with --manifest (manifest= in Python)."
         ) from error
+    log.info("Using the %s manifest %s.", platform.name, file)
     try:
         return load_manifest(file)
     except InputError as error:

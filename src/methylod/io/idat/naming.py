@@ -9,26 +9,31 @@ from anndata import AnnData
 from methylod.datamodel.results import READER_QC
 from methylod.files import PathLike
 from methylod.io.idat.folders import Pair
-from methylod.io.sheets.sample_sheets import column_called, join_sheet
+from methylod.io.sheets.sample_sheets import INPUT_NOTES, column_called, join_sheet
 
 
 def describe(
-    pairs: Sequence[Pair], chips: Sequence[str], sheet: PathLike | pd.DataFrame | None
-) -> pd.DataFrame:
-    """The table that becomes `obs`. Where the sheet gives two arrays one name, each adds its own."""
+    pairs: Sequence[Pair],
+    chips: Sequence[str],
+    sheet: PathLike | pd.DataFrame | None,
+    sample_column: str | None,
+) -> tuple[pd.DataFrame, dict[str, str]]:
+    """`obs`, and how it was joined. Where the sheet gives two arrays one name, each adds its own."""
     own = [pair.name for pair in pairs]
     if sheet is None:
-        return pd.DataFrame(index=own)
+        return pd.DataFrame(index=own), {}
     # A stem may hold both a GSM number and a Sentrix ID, and the sheet may go by either.
     stems = Counter(pair.stem for pair in pairs)
     keys = [pair.stem if stems[pair.stem] == 1 else pair.name for pair in pairs]
     recorded = pd.DataFrame({"sentrix_id": chips}, index=keys)
-    obs = join_sheet(AnnData(obs=pd.DataFrame(index=keys), obsm={READER_QC: recorded}), sheet).obs
-    names = own
+    arrays = AnnData(obs=pd.DataFrame(index=keys), obsm={READER_QC: recorded})
+    obs, names = join_sheet(arrays, sheet, sample_column).obs, own
     for spelling in ("sampleid", "sample", "samplename"):  # The last that is filled in wins.
         if (column := column_called(obs, spelling)) is not None:
             cells = obs[column].astype(object).where(obs[column].notna(), "")
             names = [str(cell).strip() or name for cell, name in zip(cells, names, strict=True)]
     uses = Counter(names)
     names = [name if uses[name] == 1 else f"{name}_{array}" for name, array in zip(names, own, strict=True)]
-    return obs.drop(columns="sample", errors="ignore").assign(idat=keys).set_axis(names)
+    return obs.drop(columns="sample", errors="ignore").assign(idat=keys).set_axis(names), arrays.uns[
+        INPUT_NOTES
+    ]

@@ -29,7 +29,7 @@ CHIP_HEADERS = ("sentrixid", "sentrixbarcode", "sentrixbarcodea", "slide")
 
 
 class Cells(NamedTuple):
-    """A table with a plain index. A workbook has no `separator`; a DataFrame has None, and keeps its types."""
+    """A table with a plain index. `separator` is "" for a workbook, and None for a typed DataFrame."""
 
     table: pd.DataFrame
     separator: str | None

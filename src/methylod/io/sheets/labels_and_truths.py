@@ -51,7 +51,7 @@ def _row_names(
 def _by_sample(table: pd.DataFrame, column: str, names: list[str], source: Table) -> pd.DataFrame:
     if "" in names:
         raise InputError(
-            f"{described(source)}: row {names.index('') + 1} has no sample name. Fill it in or delete the row."
+            f"{described(source)}: row {names.index('') + 1} has no sample name. Add one or delete the row."
         )
     index = pd.Index(names)
     if not index.is_unique:
@@ -79,13 +79,13 @@ def read_labels(
 
     Returns
     -------
-    A DataFrame indexed by sample, with `cell_type`, which is missing where it is empty, and the other columns.
+    A DataFrame indexed by sample, with `cell_type`, missing where it is empty, and the other columns.
     """
     cells = without_repeats(read_cells(source))
     label = column_called(cells.table, *_LABEL_COLUMNS)
     if label is None or cells.table.shape[1] < 2:
         raise InputError(
-            f"{cells.source} needs the columns 'sample' and 'cell_type'; it has {listed(cells.table.columns)}."
+            f"{cells.source} needs the columns 'sample' and 'cell_type'; it has {listed(cells.table)}."
         )
     others = cells._replace(table=cells.table.drop(columns=label))
     column, names = _row_names(others, samples, sample_column, has_option=True)

@@ -163,14 +163,14 @@ def _chosen(samples: Sequence[str], cells: Cells, remedy: str) -> Pairing | None
         found += _candidates(samples, table, others)
     if not found:
         return None
-    best = max(found, key=lambda each: (each.fits, each.claim, each.matched))
+    best = max(found, key=lambda each: (each.claim == Claim.SAMPLE, each.fits, each.claim, each.matched))
     rivals = [each for each in found if each.claim >= best.claim or not best.fits]
     if best.claim < Claim.SAMPLE:
         rivals += [each for each in _near_misses(samples, table, named) if each.claim == Claim.SAMPLE]
     for rival in rivals:
         if (sample := _disagreement(best, rival)) is not None:
             raise InputError(
-                f"{cells.source}: the columns '{best.column}' and '{rival.column}' both hold names of samples, "
+                f"{cells.source}: the columns '{best.column}' and '{rival.column}' both name samples, "
                 f"and pair them with different rows, as for {samples[sample]}. {remedy}"
             )
     return best

@@ -22,6 +22,7 @@ from methylod.io.sheets.sample_columns import IDENTIFIER, names_in
 
 log = logging.getLogger("methylod")
 
+INPUT_NOTES = "methylod_input"
 MOST_JOINED_COLUMNS = 10_000
 # "-", "." and "?" can be real answers in a column of words, and "none" also among doses.
 _MISSING_WORDS = {"", "NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "null", "NULL"}
@@ -156,12 +157,21 @@ def join_sheet(adata: AnnData, sheet: Table, sample_column: str | None = None) -
         raise sample_columns.no_match(samples, cells, sample_column)
     if len(absent := adata.obs_names[found.rows < 0]):
         log.warning("%d of %d samples are not in the sheet: %s.", len(absent), len(samples), listed(absent))
-    if spare := [found.names[row] or "(no name)" for row in np.setdiff1d(cells.table.index, found.rows)]:
+    known_as = names_in(cells.table.get(found.column, cells.table[sample_columns.usual_column(cells.table)]))
+    if spare := [
+        known_as[row] or found.names[row] or "(no name)"
+        for row in np.setdiff1d(cells.table.index, found.rows)
+    ]:
         log.warning("%d rows of the sheet match no sample: %s.", len(spare), listed(spare))
     table = with_types(cells, found.column)
     if found.column == ROW_NAMES or found.column.lower() == "sample":
         table = table.drop(columns=found.column)
     joined = storable(table.reindex(found.rows).set_axis(adata.obs_names))
+    by = "its row names" if found.column == ROW_NAMES else f"'{found.column}'"
+    joining = (
+        f"The sample sheet was joined by {by}, which names {found.matched:,} of {len(samples):,} samples."
+    )
+    adata.uns[INPUT_NOTES] = {**adata.uns.get(INPUT_NOTES, {}), "sheet": joining}
     given = {name.casefold() for name in joined}
     if replaced := [name for name in adata.obs if str(name).casefold() in given]:
         log.info("The sheet replaces the stored columns %s.", listed(replaced))
