@@ -16,6 +16,7 @@ import threadpoolctl
 import methylod as ml
 from methylod.cli.outputs import FILES
 from methylod.files import atomic
+from methylod.outputs import RECORD
 
 # Stops the process for good once the tables and result.h5ad are written, just before the report.
 KILLED = """
@@ -58,7 +59,7 @@ def test_killed_while_writing(cli, earlier):
     assert not earlier.with_name("new").exists()
     cli("run", "example", "--constraint", "one", "-o", earlier)
     after = contents(earlier)
-    assert set(after) == {*FILES, "notes.txt"}
+    assert set(after) == {*FILES, RECORD, "notes.txt"}
     assert after["proportions.csv"] != before["proportions.csv"]
 
 

@@ -13,6 +13,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 import pandas as pd
 import pytest
+from commands import command
 from idat_files import Chip, idat_bytes, manifest_text, write_scan
 
 from methylod import parallel
@@ -369,3 +370,26 @@ def test_a_sheet_is_matched_by_the_chip_recorded_in_renamed_files(tmp_path, read
         {"Sample_Name": ["b", "a"], "Sentrix_ID": "200123456789", "Sentrix_Position": ["R02C01", "R01C01"]}
     )
     assert read(tmp_path, samples=sheet).obs["idat"].to_dict() == {"a": "GSM1", "b": "GSM2"}
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_each_array_takes_the_one_given_manifest_that_fits_it(folder, tmp_path, read, order):
+    other, alone = Chip(seed=1), read(folder)
+    truth = other.write(folder / "d", 3)
+    files = [tmp_path / "manifest.csv", other.write_manifest(tmp_path / "other.csv")][::order]
+    adata = read_idats(folder, manifest=files)
+    np.testing.assert_array_equal(adata[:3].X, alone.X)
+    np.testing.assert_allclose(adata["d"].X[0], truth, atol=0.05)
+    with pytest.raises(InputError, match=r"all fit a_Grn\.idat"):
+        read_idats(folder, manifest=[*files, CHIP.write_manifest(tmp_path / "copy.csv")])
+
+
+def test_a_run_in_which_every_array_fails_is_an_error(tmp_path):
+    CHIP.write(tmp_path / "idats/dim", brightness=100)
+    means = pd.DataFrame(np.random.default_rng(0).uniform(size=(200, 2)), CHIP.cpgs[:200], ["A", "B"])
+    means.to_csv(tmp_path / "means.csv")
+    options = ["-r", tmp_path / "means.csv", "--manifest", CHIP.write_manifest(tmp_path / "manifest.csv")]
+    for arguments in (["run", "-o", tmp_path / "out"], ["deconvolve"]):
+        with pytest.raises(InputError, match=r"No sample has estimates: dim \(failed_array"):
+            command(*arguments, tmp_path / "idats", *options)
+    assert not (tmp_path / "out").exists()

@@ -20,7 +20,6 @@ GOOD, FAILED = REAL_SAMPLES[:3], REAL_SAMPLES[3]
 def manifest(shared, tmp_path_factory):
     folder = tmp_path_factory.mktemp("450k")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("methylod.io.idat.manifests.cache_folder", lambda: folder)
         patch.setattr("methylod.io.idat.manifests.cache_entry", lambda *_: folder / "parsed")
         yield write_450k_manifest(shared, folder / "450k.csv")
 
@@ -89,10 +88,13 @@ def test_an_unzipped_copy_reads_the_same_and_is_a_duplicate(shared, manifest, un
     assert list(adata.obsm["array_qc"].same_donor_as) == ["", "", "copy", GOOD[2]]
 
 
-def test_the_last_complete_manifest_serves_its_array_type(shared, unmasked, monkeypatch):
-    monkeypatch.setattr("methylod.io.download.fetch", lambda *_: pytest.fail("a download was attempted"))
-    adata = read_idats(shared / "idat/GSM1865143_Red.idat.gz", probes=["cg00000029"])
-    assert adata.X.tolist() == unmasked["GSM1865143", "cg00000029"].X.tolist()
+def test_a_manifest_that_was_used_before_is_not_taken_again(shared, unmasked, monkeypatch):
+    def offline(file, *_):
+        raise ml.InputError(f"{file} is not here.")
+
+    monkeypatch.setattr("methylod.io.download.fetch", offline)
+    with pytest.raises(ml.InputError, match=r"450K arrays need Illumina's manifest.*v1-2\.csv is not here"):
+        read_idats(shared / "idat/GSM1865143_Red.idat.gz", probes=["cg00000029"])
 
 
 def test_proportions_are_those_of_the_r_packages(unmasked, table):
@@ -105,7 +107,7 @@ def test_proportions_are_those_of_the_r_packages(unmasked, table):
 
 
 def test_run_withholds_the_failed_array_and_flags_the_others_as_poor_fits(shared, manifest, cli, tmp_path):
-    # The user's cache must not remember this manifest, but compiled kernels can be shared.
+    # The parsed manifest should not stay in the user's cache, but compiled kernels can be shared.
     (cache_folder() / "kernels").mkdir(parents=True, exist_ok=True)
     (manifest.parent / "kernels").symlink_to(cache_folder() / "kernels")
     environment = os.environ | {"METHYLOD_CACHE": str(manifest.parent)}

@@ -170,6 +170,31 @@ def _samples_in_rows(cells: Cells) -> Cells:
     return cells._replace(table=read_cells(turned.rename_axis("sample")).table)
 
 
+def _quantities(source: Table, samples: list[str] | None) -> tuple[pd.DataFrame, list[str]]:
+    """The columns of numbers by sample, and which of them were marked as percentages."""
+    cells = _samples_in_rows(without_repeats(read_cells(source)))
+    keys = [name for at, name in enumerate(cells.table) if not (at and _is_cell_type(name))]
+    column, names = _row_names(cells._replace(table=cells.table[keys]), samples, None, has_option=False)
+    table = _by_sample(cells.table, column, names, source)
+    columns, marked = {}, []
+    for name in table:
+        if _is_quantity(name, table[name]) and (found := _proportions(table[name], name, source)):
+            if _PERCENT.sub("", name) in columns:
+                raise InputError(
+                    f"{described(source)} has two columns for {_PERCENT.sub('', name)}. Keep one."
+                )
+            columns[_PERCENT.sub("", name)] = found[0]
+            marked += [name] if found[1] else []
+    if not columns:
+        raise InputError(f"{described(source)} has no column of proportions. It needs one per cell type.")
+    return pd.DataFrame(columns, index=table.index), marked
+
+
+def read_proportions(source: Table) -> pd.DataFrame:
+    """Estimates as samples x cell types, read as a truth is. They may lie outside 0 to 1."""
+    return _quantities(source, None)[0]
+
+
 def read_truth(source: Table, *, samples: Iterable[str] | None = None) -> pd.DataFrame:
     """Read true proportions as fractions.
 
@@ -187,21 +212,6 @@ def read_truth(source: Table, *, samples: Iterable[str] | None = None) -> pd.Dat
     -------
     Samples x cell types. With `samples`, the rows are theirs, and NaN for those that the table lacks.
     """
-    cells = _samples_in_rows(without_repeats(read_cells(source)))
     samples = None if samples is None else list(map(str, samples))
-    keys = [name for at, name in enumerate(cells.table) if not (at and _is_cell_type(name))]
-    column, names = _row_names(cells._replace(table=cells.table[keys]), samples, None, has_option=False)
-    table = _by_sample(cells.table, column, names, source)
-    columns, marked = {}, []
-    for name in table:
-        if _is_quantity(name, table[name]) and (found := _proportions(table[name], name, source)):
-            if _PERCENT.sub("", name) in columns:
-                raise InputError(
-                    f"{described(source)} has two columns for {_PERCENT.sub('', name)}. Keep one."
-                )
-            columns[_PERCENT.sub("", name)] = found[0]
-            marked += [name] if found[1] else []
-    if not columns:
-        raise InputError(f"{described(source)} has no column of proportions. It needs one per cell type.")
-    truth = _as_fractions(pd.DataFrame(columns, index=table.index), marked, source)
+    truth = _as_fractions(*_quantities(source, samples), source)
     return truth if samples is None else truth.reindex(samples)
