@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from commands import command
+from r_support import needs
 
 import methylod as ml
 from methylod import outputs
@@ -118,7 +119,7 @@ def test_the_lock_of_a_killed_run_is_taken_over(tmp_path, monkeypatch):
 def test_python_writers(finished, tmp_path, writer):
     adata, path = ml.io.read_result(finished), tmp_path / "file"
     if writer == "rds":
-        pytest.importorskip("rpy2")
+        needs("SummarizedExperiment")
     write = {
         "reference": ml.references.load("blood-epic").save,
         "report": lambda path, **force: ml.report.write(adata, path, **force),

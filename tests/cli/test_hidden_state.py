@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from commands import command
+from r_support import needs, r
 
 import methylod as ml
 from methylod.io.csv_output import csv_bytes
+from methylod.r_runtime import session
 
 
 @pytest.mark.parametrize(
@@ -65,9 +67,7 @@ def test_a_result_that_anndata_saved_opens(tmp_path):
 
 @pytest.mark.r
 def test_r_asks_no_questions_while_methylod_calls_it():
-    robjects = pytest.importorskip("rpy2.robjects")
-    from methylod.r_runtime import session
-
-    session._started().bridge["may_ask"] = robjects.r("function() interactive()")
+    needs()
+    session._started().bridge["may_ask"] = r("function() interactive()")
     assert not session.call("may_ask")
-    assert robjects.r("interactive()")[0]
+    assert r("interactive()")[0]

@@ -1,7 +1,9 @@
 """Columns of `obs`: as numbers, as groups, or ready to be saved."""
 
 import re
+from collections import Counter
 from collections.abc import Collection
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -94,14 +96,21 @@ def label_of(value: object) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
 
 
+def spelt_alike(names: Collection[str]) -> list[str]:
+    """The names that are another one, typed in another way."""
+    keys = {name: " ".join(normalize("NFKC", name).casefold().split()).removesuffix(".") for name in names}
+    uses = Counter(keys[name] for name in names)
+    return [name for name, key in keys.items() if uses[key] > 1]
+
+
 def groups(values: pd.Series) -> pd.Categorical:
     """A column without missing values as named groups: in its own order of categories, or else sorted."""
     found = pd.Categorical(values).remove_unused_categories()
     names = pd.Index([label_of(value) for value in found.categories])
-    if len(alike := names[names.str.casefold().duplicated(keep=False)]):
+    if alike := spelt_alike(names):
         raise InputError(
-            f"The column '{values.name}' has groups that differ only in case or spacing: {listed(alike)}. "
-            "Spell each group one way."
+            f"The column '{values.name}' has groups that differ only in case, spacing or a full stop: "
+            f"{listed(alike)}. Spell each group one way."
         )
     return found.rename_categories(names)
 

@@ -10,7 +10,7 @@ from anndata import AnnData
 from commands import command
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from paths import SHARED
+from paths import FAULTS
 
 import methylod as ml
 from methylod.datamodel import h5ad, variables
@@ -21,7 +21,7 @@ from methylod.io.sheets.sample_sheets import join_sheet
 
 @pytest.fixture(scope="module")
 def faults(shared):
-    return SHARED.parent / "faults/sheets"
+    return FAULTS / "sheets"
 
 
 @pytest.fixture
@@ -41,7 +41,7 @@ def neutrophil_effect(betas, sheet, **options):
     adata = ml.io.read(betas, samples=sheet, **options)
     ml.run(adata, "blood-epic")
     table = ml.tl.compare(adata, by="group", baseline="control")
-    return table.loc[table["cell_type"] == "Neu", "effect"].iloc[0]
+    return table.loc[table["outcome"] == "Neu", "effect"].iloc[0]
 
 
 def test_a_typo_does_not_hand_the_join_to_the_matched_controls(faults, caplog):
@@ -131,9 +131,10 @@ def test_a_finer_truth_is_added_up():
 
 
 def test_none_is_a_dose_and_a_first_column_may_be_an_age(saved):
-    sheet = saved("age,sample,dose\n31,a,none\n45,b,10\n52,c,20\n")
-    for table in (joined("abc", sheet), ml.io.read_sheet(sheet)):
-        assert (table["age"].tolist(), table["dose"].tolist()) == ([31, 45, 52], ["none", "10", "20"])
+    sheet = saved("age,sample,dose\nyears,,mg\n31,a,none\n45,b,10\n52,c,20\n")
+    table = joined("abc", sheet)
+    assert (table["age"].tolist(), table["dose"].tolist()) == ([31, 45, 52], ["none", "10", "20"])
+    assert ml.io.read_sheet(saved("age,sample\n31,a\n"))["age"].tolist() == [31]
 
 
 @pytest.mark.parametrize(

@@ -146,7 +146,8 @@ def usual_manifest(platform: Platform) -> Manifest:
         file = fetch(platform.url.rpartition("/")[2], platform.url, None)
     except InputError as error:
         raise InputError(
-            f"{platform.name} arrays need Illumina's manifest. {error} Or pass it with --manifest (manifest= in Python)."
+            f"{platform.name} arrays need Illumina's manifest. {error} Or pass it with --manifest "
+            "(manifest= in Python)."
         ) from error
     log.info("Using the %s manifest %s.", platform.name, file)
     try:

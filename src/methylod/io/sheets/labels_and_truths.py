@@ -3,12 +3,14 @@
 import logging
 import re
 from collections.abc import Iterable
+from itertools import compress
 
 import numpy as np
 import pandas as pd
 
 from methylod.datamodel.cell_types import standard_name
 from methylod.datamodel.probes import texts
+from methylod.datamodel.variables import spelt_alike
 from methylod.errors import InputError, listed
 from methylod.io import dialect
 from methylod.io.numbers import numbers
@@ -92,11 +94,10 @@ def read_labels(
     table = with_types(cells._replace(table=cells.table.rename(columns={label: "cell_type"})), column)
     table = _by_sample(table, column, names, source)
     types = table["cell_type"].astype(object).map(lambda name: str(name).strip(), na_action="ignore")
-    spellings = pd.Series(types.dropna().unique(), dtype=object)
-    if len(alike := spellings[spellings.map(str.lower).duplicated(keep=False)]):
+    if alike := spelt_alike(types.dropna().unique()):
         raise InputError(
-            f"{described(source)} has cell types that differ only in letter case: {listed(alike)}. "
-            "Spell each in one way."
+            f"{described(source)} has cell types that differ only in letter case, spacing or a full stop: "
+            f"{listed(alike)}. Spell each in one way."
         )
     return table.assign(cell_type=types)
 
@@ -175,7 +176,8 @@ def _quantities(source: Table, samples: list[str] | None) -> tuple[pd.DataFrame,
     cells = _samples_in_rows(without_repeats(read_cells(source)))
     keys = [name for at, name in enumerate(cells.table) if not (at and _is_cell_type(name))]
     column, names = _row_names(cells._replace(table=cells.table[keys]), samples, None, has_option=False)
-    table = _by_sample(cells.table, column, names, source)
+    wanted = pd.Index(names).isin(names if samples is None else samples)  # Rows of totals or units are not.
+    table = _by_sample(cells.table[wanted], column, list(compress(names, wanted)), source)
     columns, marked = {}, []
     for name in table:
         if _is_quantity(name, table[name]) and (found := _proportions(table[name], name, source)):

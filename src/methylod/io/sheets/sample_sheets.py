@@ -163,7 +163,10 @@ def join_sheet(adata: AnnData, sheet: Table, sample_column: str | None = None) -
         for row in np.setdiff1d(cells.table.index, found.rows)
     ]:
         log.warning("%d rows of the sheet match no sample: %s.", len(spare), listed(spare))
-    table = with_types(cells, found.column)
+    named = [
+        row for row, name in enumerate(found.names) if name
+    ]  # A row of units would turn numbers to text.
+    table = with_types(cells._replace(table=cells.table.iloc[named]), found.column).set_axis(named)
     if found.column == ROW_NAMES or found.column.lower() == "sample":
         table = table.drop(columns=found.column)
     joined = storable(table.reindex(found.rows).set_axis(adata.obs_names))
