@@ -2,7 +2,11 @@
 
 import lazy_loader
 
+from methylod import notices
+
 __version__ = "0.1.0"
+
+notices.show()
 
 # The names are listed in __init__.pyi and imported on first use, which keeps start-up short.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -13,7 +13,7 @@ from methylod.outputs import OutputFolder, starts_with
 if TYPE_CHECKING:
     from anndata import AnnData
 
-TABLES = ("proportions", "estimates", "qc", "limits", "ratios", "lineages")
+TABLES = ("proportions", "estimates", "qc", "limits", "ratios", "lineages", "repeatability")
 FILES = (*(f"{name}.csv" for name in TABLES), "result.h5ad", "report.html")
 COUNTS = "counts.csv"
 SIMULATED = BETAS, TRUTH = "betas.csv.gz", "truth.csv"
@@ -35,7 +35,7 @@ def earlier_results(folder: Path) -> list[str]:
         return []
     from methylod.datamodel import h5ad, results
     from methylod.io import read_result, read_sheet
-    from methylod.report.page import is_report
+    from methylod.report.shell import is_report
 
     if not h5ad.is_saved(folder / "result.h5ad", "result"):
         return []

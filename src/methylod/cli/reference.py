@@ -41,6 +41,7 @@ def build(
         Path, Argument(metavar="BETAS", help="Purified arrays in any supported form, or their IDATs.")
     ],
     labels: Annotated[Path, Option(metavar="SHEET", help="A sheet with the columns sample and cell_type.")],
+    sample_column: a.SampleColumn = None,
     output: a.OutputFile,
     force: a.Force = False,
     select: Annotated[
@@ -65,11 +66,18 @@ def build(
     """A reference from purified arrays."""
     a.check_reference_output(output, [betas, labels, probes, *reading.files], force)
     groups = a.merged(merge)
-    ml.io.read_labels(labels)  # A fault in it should not wait for a long read.
+    ml.io.read_sheet(labels)  # A fault in it should not wait for a long read.
     with parallel.using(threads):
         adata = ml.io.read(betas, **reading)
         built = ml.references.build(
-            adata, labels=labels, select=select, size=size, probes=probes, merge=groups, name=output.stem
+            adata,
+            labels=labels,
+            sample_column=sample_column,
+            select=select,
+            size=size,
+            probes=probes,
+            merge=groups,
+            name=output.stem,
         )
     built.save(output, force=force)
     log.info("%s.", built)

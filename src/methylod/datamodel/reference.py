@@ -197,9 +197,17 @@ class Reference:
             merged.adata.varm["precision_slopes"] = self.adata.varm["precision_slopes"] @ weights
         return merged
 
-    def save(self, path: PathLike) -> None:
-        """Write an `.h5ad` file that `ml.references.load` opens."""
-        h5ad.save(self.adata, path, "reference")
+    def save(self, path: PathLike, *, force: bool = False) -> None:
+        """Write an `.h5ad` file that `ml.references.load` opens.
+
+        Parameters
+        ----------
+        path
+            The file to write. An earlier saved reference there is replaced.
+        force
+            Whether to replace any other file too.
+        """
+        h5ad.save(self.adata, path, "reference", force)
 
     def __repr__(self) -> str:
         source = f"{self.adata.n_obs} purified arrays" if self.has_arrays else "means only"

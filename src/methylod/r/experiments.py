@@ -13,6 +13,7 @@ from methylod.datamodel.matrix_columns import take_columns
 from methylod.datamodel.probes import match, matrix_of
 from methylod.errors import InputError, listed, unknown
 from methylod.files import PathLike, atomic
+from methylod.outputs import refuse_foreign, starts_with
 from methylod.r_runtime.session import (
     RObject,
     call,
@@ -28,6 +29,8 @@ Parts: TypeAlias = dict[str, pd.DataFrame | np.ndarray]
 BETA = "Beta"
 # R's tables print and convert badly with a column of three dimensions, so those go flat.
 _SHAPES = "methylod_shapes"
+# R's own gzip header of ten bytes, with a comment (RFC 1952) by which our files are known again.
+_MARKED_GZIP = b"\x1f\x8b\x08\x10\0\0\0\0\0\x03methylod\0"
 
 
 def _nested(parts: Parts, table: pd.DataFrame, slot: str) -> Parts:
@@ -68,11 +71,23 @@ def to_summarized_experiment(adata: AnnData, *, layer: str | None = None) -> ROb
     return wrapped(call_for_object("make_experiment", assays, adata.obs, obsm, adata.var, varm, metadata))
 
 
-def write_rds(adata: AnnData, path: PathLike, *, layer: str | None = None) -> None:
-    """Save `to_summarized_experiment(adata)` for R's readRDS."""
+def write_rds(adata: AnnData, path: PathLike, *, layer: str | None = None, force: bool = False) -> None:
+    """Save `to_summarized_experiment(adata)` for R's readRDS.
+
+    Parameters
+    ----------
+    adata, layer
+        As in `to_summarized_experiment`.
+    path
+        The file to write. One that this function wrote earlier is replaced.
+    force
+        Whether to replace any other file too.
+    """
+    refuse_foreign(path, lambda found: starts_with(found, _MARKED_GZIP), force=force)
     experiment = to_summarized_experiment(adata, layer=layer)
     with atomic(path) as scratch:
         call("save_object", experiment, scratch)
+        scratch.write_bytes(_MARKED_GZIP + scratch.read_bytes()[10:])
 
 
 def opened(source: RObject) -> RObject:

@@ -3,6 +3,8 @@
 import logging
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -62,11 +64,28 @@ def _started() -> Converter:
     return Converter(rinterface, bridge)
 
 
+@contextmanager
+def _without_questions() -> Iterator[None]:
+    """rpy2's R is interactive, so ExperimentHub would wait for an answer about its folder.
+
+    It cannot be started otherwise, since an error in the user's own R code would then end Python.
+    """
+    from rpy2.rinterface_lib.openrlib import rlib, rlock
+
+    with rlock:
+        usual, rlib.R_Interactive = rlib.R_Interactive, False
+        try:
+            yield
+        finally:
+            rlib.R_Interactive = usual
+
+
 def call_for_object(function: str, *arguments: object, **named: object) -> RObject:
     """The result of a function of the bridge, left in R."""
     r = _started()
     given = r.named_list([""] * len(arguments) + list(named), [*arguments, *named.values()])
-    outcome = r.bridge["guarded"](function, given)
+    with _without_questions():
+        outcome = r.bridge["guarded"](function, given)
     if "error" in outcome.names:
         raise RError(f"R stopped: {r.from_r(outcome[1]).strip()}")
     for warning in r.from_r(outcome[0]):

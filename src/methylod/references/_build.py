@@ -18,7 +18,7 @@ from methylod.errors import InputError, listed
 from methylod.files import PathLike
 from methylod.io import read, read_labels
 from methylod.io.probe_lists import read_probes
-from methylod.io.sheets.sample_sheets import Table, column_called, described, rows_for
+from methylod.io.sheets.sample_sheets import Table, column_called, described
 from methylod.options import CANDIDATES_AN_END, MARKERS_AN_END, Selection, check_choice
 from methylod.references.known_mixtures import passed_qc
 
@@ -36,27 +36,25 @@ def _arrays(betas: AnnData | Table, layer: str | None) -> AnnData:
     return read(betas, layer=layer)
 
 
-def _with_sheet(obs: pd.DataFrame, labels: Table) -> pd.DataFrame:
+def _with_sheet(obs: pd.DataFrame, labels: Table, sample_column: str | None) -> pd.DataFrame:
     """`obs` with the sheet's columns. The cell types are in the sheet's order."""
-    sheet = read_labels(labels).dropna(subset="cell_type")
+    sheet = read_labels(labels, samples=obs.index, sample_column=sample_column).dropna(subset="cell_type")
     if sheet.empty:
         raise InputError(f"{described(labels)} gives no sample a cell type.")
-    keys = sheet.assign(sample=sheet.index).reset_index(drop=True)
-    rows = rows_for(list(obs.index), keys, described(labels))[0]
-    if len(absent := sheet[~np.isin(np.arange(len(sheet)), rows)]):
+    if len(absent := sheet[~sheet.index.isin(obs.index)]):
         named = listed(f"{sample} ({name})" for sample, name in absent["cell_type"].items())
         raise InputError(
             f"These labelled samples have no array: {named}. Add their arrays, or remove them from the sheet."
         )
     sheet["cell_type"] = pd.Categorical(sheet["cell_type"], sheet["cell_type"].unique())
-    joined = sheet.reset_index(drop=True).reindex(rows).set_axis(obs.index)
+    joined = sheet.reindex(obs.index)
     return pd.concat([obs.drop(columns=joined.columns, errors="ignore"), joined], axis=1)
 
 
-def _labelled(obs: pd.DataFrame, labels: Table | None) -> pd.DataFrame:
+def _labelled(obs: pd.DataFrame, labels: Table | None, sample_column: str | None) -> pd.DataFrame:
     """`obs` with a categorical `cell_type`, missing for arrays without one."""
     if labels is not None and not (isinstance(labels, str) and labels in obs):
-        return _with_sheet(obs, labels)
+        return _with_sheet(obs, labels, sample_column)
     column = labels or column_called(obs, "celltype")
     if column is None:
         raise InputError("The arrays have no cell types. Pass labels=: a sheet with sample and cell_type.")
@@ -131,6 +129,7 @@ def build(
     betas: AnnData | Table,
     *,
     labels: Table | None = None,
+    sample_column: str | None = None,
     select: Selection = "both",
     size: int | None = None,
     probes: PathLike | Iterable[str] | None = None,
@@ -151,6 +150,8 @@ def build(
     labels
         A sheet with `sample` and `cell_type`, whose other columns are kept, or the name of a column of `obs`.
         By default `obs["cell_type"]`.
+    sample_column
+        The label sheet's column that names the arrays, where it cannot be told.
     select
         "both" and "any" are minfi's `pickCompProbes`: of the CpGs with p < 1e-8 for a type against the rest,
         the `size` highest and lowest differences in means, or the 2 x `size` largest. "candidates" and
@@ -168,7 +169,7 @@ def build(
         raise InputError(f"The size must be at least 1, and has no use with --select all; got {size}.")
     with parallel.using(threads):
         adata = _arrays(betas, layer)
-        obs = _labelled(adata.obs, labels)
+        obs = _labelled(adata.obs, labels, sample_column)
         if len(unlabelled := obs.index[obs["cell_type"].isna()]):
             log.info("Left out %d arrays that have no label: %s.", len(unlabelled), listed(unlabelled))
         obs["cell_type"] = _pooled(obs["cell_type"], merge or {})

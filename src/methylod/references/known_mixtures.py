@@ -13,7 +13,6 @@ from methylod.datamodel.samples import Samples
 from methylod.datamodel.truth import with_cell_types
 from methylod.errors import InputError, listed
 from methylod.io import read, read_truth
-from methylod.io.sheets.sample_names import match_names
 from methylod.io.sheets.sample_sheets import Table
 
 log = logging.getLogger("methylod")
@@ -27,21 +26,19 @@ def passed_qc(adata: AnnData) -> np.ndarray:
     return passed
 
 
+def known_for(samples: pd.Index, truth: Table) -> pd.DataFrame:
+    """The truth's own columns, for those samples that it has."""
+    table = read_truth(truth, samples=samples)
+    if len(lacking := samples[table.isna().all(axis=1)]):
+        log.warning("Left out %d samples that the truth lacks: %s.", len(lacking), listed(lacking))
+    return table.dropna(how="all")
+
+
 def truth_for(
     samples: pd.Index, cell_types: Sequence[str], truth: Table, *, complete: bool = True
 ) -> pd.DataFrame:
     """The true fractions of those samples that have them, under the names given."""
-    table = with_cell_types(read_truth(truth), cell_types, complete=complete)
-    rows = match_names(samples, table.index)
-    if (rows < 0).all():
-        raise InputError(
-            f"The truth names none of the samples ({listed(samples, 3)}); it has {listed(table.index, 3)}."
-        )
-    if (rows < 0).any():
-        log.warning(
-            "Left out %d samples that the truth lacks: %s.", (rows < 0).sum(), listed(samples[rows < 0])
-        )
-    table = table.iloc[rows[rows >= 0]].set_axis(samples[rows >= 0])
+    table = with_cell_types(known_for(samples, truth), cell_types, complete=complete)
     if complete and table.isna().any(axis=None):
         raise InputError(
             f"The truth has empty cells for {listed(table.index[table.isna().any(axis=1)])}. Fill them in."

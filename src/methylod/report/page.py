@@ -11,13 +11,14 @@ from methylod.datamodel.results import Result
 from methylod.errors import InputError
 from methylod.files import PathLike
 from methylod.options import KEY
+from methylod.outputs import refuse_foreign
 from methylod.pl._estimates import draw_ranked
 from methylod.report import tables
 from methylod.report.attention import notices
 from methylod.report.comparison import Comparison, compare, section
 from methylod.report.figures import svg
 from methylod.report.methods import paragraph
-from methylod.report.shell import write_page
+from methylod.report.shell import is_report, write_page
 from methylod.report.wording import out_of
 
 
@@ -80,6 +81,7 @@ def write(
     baseline: object | None = None,
     keep_flagged: bool = False,
     key: str = KEY,
+    force: bool = False,
 ) -> None:
     """Write one offline page for a reader who has not used methylod.
 
@@ -90,7 +92,7 @@ def write(
     adata
         Samples with the results of `ml.run`.
     path
-        The HTML file to write.
+        The HTML file to write. An earlier report there is replaced.
     by
         A column of `obs`, with groups or numbers. The page then has the comparison of `ml.tl.compare`, with
         its figures.
@@ -98,6 +100,8 @@ def write(
         The comparison's settings, as in `ml.tl.compare`.
     key
         The name of the results in `obsm`.
+    force
+        Whether to replace a file that is not a report of methylod's.
 
     Returns
     -------
@@ -112,6 +116,7 @@ def write(
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     ml.report.write(adata, pathlib.Path(folder, "report.html"), by="group")
     """
+    refuse_foreign(path, is_report, force=force)
     result, comparison = Result(adata, key), None
     _ = result.ratios  # Says so, if `ml.run` has not been called.
     if by is not None:

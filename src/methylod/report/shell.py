@@ -1,8 +1,11 @@
 """Filling a page's template. Every value is escaped, so users' text stays text."""
 
+from pathlib import Path
+
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from methylod.files import PathLike, atomic
+from methylod.outputs import starts_with
 
 _TEMPLATES = Environment(
     loader=PackageLoader("methylod.report", ""),
@@ -11,6 +14,10 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+
+
+def is_report(path: Path) -> bool:
+    return starts_with(path, b": methylod report</title>", within=1000)
 
 
 def write_page(template: str, path: PathLike, **values: object) -> None:

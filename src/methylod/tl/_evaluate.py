@@ -1,19 +1,23 @@
 """Checking results against known proportions."""
 
 import logging
+from collections.abc import Mapping
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
 from methylod.core.stats import accuracy
 from methylod.datamodel.results import Result, long_form
+from methylod.datamodel.truth import with_lineages
 from methylod.errors import InputError, listed
-from methylod.io import compression, read_result, read_sheet
+from methylod.io import read_result, read_sheet
+from methylod.io.sheets.labels_and_truths import read_proportions
 from methylod.io.sheets.sample_sheets import Table
 from methylod.options import ALPHA, KEY, check_alpha, check_range
-from methylod.references.known_mixtures import truth_for
+from methylod.references.known_mixtures import known_for
 
 log = logging.getLogger("methylod")
 
@@ -21,11 +25,13 @@ log = logging.getLogger("methylod")
 def _saved(source: AnnData | Table) -> AnnData | pd.DataFrame:
     if isinstance(source, AnnData):
         return source
-    if not isinstance(source, pd.DataFrame) and (
-        Path(source).is_dir() or compression.kind(Path(source)) == "h5ad"
-    ):
+    if not isinstance(source, pd.DataFrame) and (Path(source).is_dir() or h5py.is_hdf5(source)):
         return read_result(source)
-    return read_sheet(source)
+    table = read_sheet(source)
+    if {"sample", "cell_type", "estimate"} <= {name.lower() for name in table}:
+        return table.rename(columns=str.lower)
+    wide = read_proportions(source).rename_axis("sample")
+    return wide.reset_index().melt("sample", var_name="cell_type", value_name="estimate")
 
 
 def long_estimates(source: AnnData | pd.DataFrame, key: str) -> pd.DataFrame:
@@ -36,10 +42,7 @@ def long_estimates(source: AnnData | pd.DataFrame, key: str) -> pd.DataFrame:
             "cell_type",
             result.estimates._asdict() if result.has_intervals else {"estimate": result.proportions},
         )
-    table = source.rename(columns={name: name.lower() for name in source})
-    if not {"sample", "cell_type", "estimate"} <= set(table):
-        table = source.set_index(source.columns[0]).rename_axis("sample").reset_index()
-        table = table.melt("sample", var_name="cell_type", value_name="estimate")
+    table = source
     for column in {"estimate", "lower", "upper"} & set(table):
         if not pd.api.types.is_numeric_dtype(table[column]):
             raise InputError(
@@ -54,6 +57,28 @@ def long_estimates(source: AnnData | pd.DataFrame, key: str) -> pd.DataFrame:
     return table.astype({"sample": str, "cell_type": str})
 
 
+def _lineage_rows(
+    source: AnnData | pd.DataFrame, table: pd.DataFrame, sums: Mapping[str, list[str]], key: str
+) -> list[pd.DataFrame]:
+    """Estimates of the lineages that a truth has. Only a whole result has intervals for sums of types."""
+    result = Result(source, key) if isinstance(source, AnnData) else None
+    stored = (
+        long_form("cell_type", result.lineages._asdict())
+        if sums and result and result.has_intervals
+        else None
+    )
+    found = []
+    for name, members in sums.items():
+        log.info("The truth's %s is compared with %s.", name, " + ".join(members))
+        rows = table[table["cell_type"].isin(members)]
+        if len(members) > 1 and stored is not None and name in set(stored["cell_type"]):
+            rows = stored[stored["cell_type"] == name]
+        elif len(members) > 1:
+            rows = rows.groupby("sample", sort=False)["estimate"].sum(min_count=len(members)).reset_index()
+        found.append(rows.assign(cell_type=name))
+    return found
+
+
 def paired_with_truth(estimates: AnnData | Table, truth: Table | None, key: str = KEY) -> pd.DataFrame:
     """`long_estimates` with a `truth` column, for the rows that have both."""
     source = _saved(estimates)
@@ -61,7 +86,10 @@ def paired_with_truth(estimates: AnnData | Table, truth: Table | None, key: str 
         raise InputError("Pass the true proportions as truth=, or put them in obsm['truth'].")
     table = long_estimates(source, key)
     samples, types = pd.Index(table["sample"].unique()), list(table["cell_type"].unique())
-    known = truth_for(samples, types, source.obsm["truth"] if truth is None else truth, complete=False)
+    stated = known_for(samples, source.obsm["truth"] if truth is None else truth)
+    known, parts = with_lineages(stated, types)
+    sums = {name: [types[k] for k in own] for name, own in parts.items() if name not in types}
+    table = pd.concat([table, *_lineage_rows(source, table, sums, key)], ignore_index=True)
     table = table.merge(
         known.rename_axis("sample").reset_index().melt("sample", var_name="cell_type", value_name="truth")
     )
@@ -92,7 +120,8 @@ def evaluate(
         An AnnData with results, a folder that `methylod run` wrote, or a table in the form of
         `estimates.csv` or `proportions.csv`. Bare proportions get the first three figures only.
     truth
-        Samples x cell types; by default `obsm["truth"]`. Types without a column are left out.
+        Samples x cell types; by default `obsm["truth"]`. Types without a column are left out. A column
+        may also be a lineage, such as a blood count's lymphocytes.
     alpha
         The intervals' level, for their score; by default the run's own, or 0.05 without its record.
     at_least
@@ -112,11 +141,11 @@ def evaluate(
             if name in rows
         }
         found = accuracy.point_scores(column["estimate"], column["truth"])
-        if "lower" in rows and "upper" in rows:
+        if "lower" in rows and "upper" in rows and rows["lower"].notna().all():
             found |= accuracy.interval_scores(
                 column["lower"], column["upper"], column["truth"], alpha or stated or ALPHA
             )
-        if "detected" in rows:
+        if "detected" in rows and rows["detected"].notna().all():
             detected = np.isin(rows["detected"].astype(str).str.lower(), ["true", "1", "1.0"])
             found |= accuracy.detection_scores(detected, column["truth"], at_least)
         return {"cell_type": name, **found}

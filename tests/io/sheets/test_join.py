@@ -41,7 +41,7 @@ def neutrophil_effect(betas, sheet, **options):
     adata = ml.io.read(betas, samples=sheet, **options)
     ml.run(adata, "blood-epic")
     table = ml.tl.compare(adata, by="group", baseline="control")
-    return table.loc[table["outcome"] == "Neu", "effect"].iloc[0]
+    return table.loc[table["name"] == "Neu", "effect"].iloc[0]
 
 
 def test_a_typo_does_not_hand_the_join_to_the_matched_controls(faults, caplog):

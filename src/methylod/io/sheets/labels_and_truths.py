@@ -125,8 +125,8 @@ def _proportions(column: pd.Series, name: str, source: Table) -> tuple[np.ndarra
 def _as_fractions(truth: pd.DataFrame, marked: list[str], source: Table) -> pd.DataFrame:
     """Unmarked values are percentages only if whole rows say so; a stray column such as age does not."""
     if truth.max().max() > 1.05 and not marked:
-        totals = truth.sum(axis=1)
-        small = truth.loc[:, truth.max() <= 1].sum(axis=1)
+        totals = truth.sum(axis=1, min_count=1)
+        small = truth.loc[:, truth.max() <= 1].sum(axis=1, min_count=1)
         if (
             totals[totals > 0].between(1.5, 110).all()
             and totals.median() >= 80
@@ -171,8 +171,9 @@ def _samples_in_rows(cells: Cells) -> Cells:
     return cells._replace(table=read_cells(turned.rename_axis("sample")).table)
 
 
-def _quantities(source: Table, samples: list[str] | None) -> tuple[pd.DataFrame, list[str]]:
+def _quantities(source: Table, samples: Iterable[str] | None) -> tuple[pd.DataFrame, list[str]]:
     """The columns of numbers by sample, and which of them were marked as percentages."""
+    samples = None if samples is None else list(map(str, samples))
     cells = _samples_in_rows(without_repeats(read_cells(source)))
     keys = [name for at, name in enumerate(cells.table) if not (at and _is_cell_type(name))]
     column, names = _row_names(cells._replace(table=cells.table[keys]), samples, None, has_option=False)
@@ -189,12 +190,12 @@ def _quantities(source: Table, samples: list[str] | None) -> tuple[pd.DataFrame,
             marked += [name] if found[1] else []
     if not columns:
         raise InputError(f"{described(source)} has no column of proportions. It needs one per cell type.")
-    return pd.DataFrame(columns, index=table.index), marked
+    return pd.DataFrame(columns, index=table.index).reindex(samples), marked
 
 
-def read_proportions(source: Table) -> pd.DataFrame:
+def read_proportions(source: Table, *, samples: Iterable[str] | None = None) -> pd.DataFrame:
     """Estimates as samples x cell types, read as a truth is. They may lie outside 0 to 1."""
-    return _quantities(source, None)[0]
+    return _quantities(source, samples)[0]
 
 
 def read_truth(source: Table, *, samples: Iterable[str] | None = None) -> pd.DataFrame:
@@ -214,6 +215,4 @@ def read_truth(source: Table, *, samples: Iterable[str] | None = None) -> pd.Dat
     -------
     Samples x cell types. With `samples`, the rows are theirs, and NaN for those that the table lacks.
     """
-    samples = None if samples is None else list(map(str, samples))
-    truth = _as_fractions(*_quantities(source, samples), source)
-    return truth if samples is None else truth.reindex(samples)
+    return _as_fractions(*_quantities(source, samples), source)
