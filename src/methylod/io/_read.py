@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import TypeAlias
@@ -16,11 +16,12 @@ from methylod.files import PathLike
 from methylod.io import compression, idat, sample_folders
 from methylod.io.binary import anndata_stores, data_frames, r_objects
 from methylod.io.blocks import Block, Request, assemble, joined
+from methylod.io.idat.manifests import manifest_files
 from methylod.io.sequencing import read_counts
 from methylod.io.sequencing.coordinates import locate
 from methylod.io.sequencing.recognition import recognise
 from methylod.io.sequencing.sites import Places
-from methylod.io.sheets.sample_sheets import Table, join_sheet, read_sheet
+from methylod.io.sheets.sample_sheets import Table, check_sheet, join_sheet
 from methylod.io.text.matrix import read_text
 from methylod.io.text.sniffing import sniff
 from methylod.options import MIN_DEPTH, Scale, check_choice
@@ -92,9 +93,10 @@ def read(
     probes: Iterable[str] | None = None,
     scale: Scale = "beta",
     samples: Table | None = None,
+    sample_column: str | None = None,
     mask: bool = True,
     layer: str | None = None,
-    manifest: PathLike | None = None,
+    manifest: PathLike | Sequence[PathLike] | None = None,
     coordinates: Table | None = None,
     min_depth: int = MIN_DEPTH,
     scheduler: str | None = None,
@@ -117,6 +119,8 @@ def read(
         "m" for M-values and "percent" for percentages, which are otherwise refused.
     samples
         A sample sheet, whose columns are joined to `obs` by name.
+    sample_column
+        The sheet's column that names the samples, where it cannot be told.
     mask
         Whether betas with a detection p-value above 0.01 become missing.
     layer
@@ -126,7 +130,7 @@ def read(
     min_depth
         For sequencing: the fewest reads, over both strands, that give a CpG or region a value.
     manifest, scheduler, checkpoint
-        For IDATs: the array's manifest, a Dask scheduler, and a folder in which finished arrays are kept.
+        For IDATs: a manifest for each array type, a Dask scheduler, and a folder that keeps finished arrays.
     """
     check_choice("scale", scale, Scale)
     if min_depth < 1:
@@ -146,14 +150,14 @@ def read(
             manifest=manifest,
             mask=mask,
             samples=samples,
+            sample_column=sample_column,
             scheduler=scheduler,
             checkpoint=checkpoint,
         )
-    if samples is not None:
-        read_sheet(samples)  # A fault in the sheet should not wait for a long read.
+    check_sheet(samples, sample_column)
     request = Request(wanted, scale, mask, layer, manifest if coordinates is None else coordinates, min_depth)
     if path is not None:
-        adata = _read_folder(path, request, [samples, request.coordinates])
+        adata = _read_folder(path, request, [samples, coordinates, *manifest_files(manifest)])
     else:
         block = joined(blocks_of(source, request))
         if block.fault:
@@ -161,4 +165,4 @@ def read(
         adata = assemble(block, request)
     read_counts.announce(adata)
     pa.default_memory_pool().release_unused()  # Or Arrow keeps the reader's peak for the rest of the run.
-    return adata if samples is None else join_sheet(adata, samples)
+    return adata if samples is None else join_sheet(adata, samples, sample_column)

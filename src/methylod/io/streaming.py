@@ -56,6 +56,7 @@ def stream(
     *,
     scale: Scale = "beta",
     samples: Table | None = None,
+    sample_column: str | None = None,
     mask: bool = True,
     layer: str | None = None,
     cells: int = 1 << 22,
@@ -66,6 +67,6 @@ def stream(
     if arrives_in_files(source) or (first := next(blocks := blocks_of(source, request))).by_sample:
         return Stream(pd.DataFrame(), pd.DataFrame(), iter(()), by_sample=True)
     adata = sample_table(replace(first, masked=None))
-    adata = adata if samples is None else join_sheet(adata, samples)
+    adata = adata if samples is None else join_sheet(adata, samples, sample_column)
     qc = checked_findings(adata.obsm.get(READER_QC), adata.obs_names)
     return Stream(adata.obs, qc, beta_blocks(chain([first], blocks), request, cells))
