@@ -1,7 +1,7 @@
 """Known proportions, lined up with a reference's cell types."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import pandas as pd
 
@@ -59,6 +59,22 @@ def with_lineages(
     return pd.DataFrame(columns), parts
 
 
+def _refuse_incomplete(
+    truth: pd.DataFrame, cell_types: Sequence[str], lacking: list[str], used: Collection[str]
+) -> None:
+    """Mixtures may hold nothing that the reference lacks, and every one of its types needs a truth."""
+    known = {*map(standard_name, cell_types), *used}
+    spare = [name for name in truth if lineage(name) and not known & {*lineage(name)} and truth[name].any()]
+    faults = [f"{listed(spare)} not among them"] if spare else []
+    faults += [f"no column for {listed(lacking)}"] if lacking else []
+    if faults:
+        raise _mismatch(
+            cell_types,
+            f"{'; '.join(faults)}. This needs a column for each of the reference's types, with zeros where "
+            "one is absent, and no others. `methylod evaluate` also takes fewer types, or lineages.",
+        )
+
+
 def with_cell_types(truth: pd.DataFrame, cell_types: Sequence[str], *, complete: bool = True) -> pd.DataFrame:
     """The columns of `with_lineages` that are single cell types, in the reference's names and order.
 
@@ -66,15 +82,7 @@ def with_cell_types(truth: pd.DataFrame, cell_types: Sequence[str], *, complete:
     """
     table, parts = with_lineages(truth, cell_types)
     single = {cell_types[own[0]]: name for name, own in reversed(parts.items()) if len(own) == 1}
-    if complete and (lacking := [name for name in cell_types if name not in single]):
-        raise _mismatch(
-            cell_types,
-            f"no column for {listed(lacking)}. Add them, with zeros for types that are absent. "
-            "`methylod evaluate` also takes a truth with fewer types, or with lineages.",
-        )
-    found = pd.DataFrame({name: table[single[name]] for name in cell_types if name in single}, table.index)
-    spare = [name for name in truth if not set(lineage(name)) & set(map(standard_name, cell_types))]
-    spare = [name for name in spare if standard_name(name) and standard_name(name) not in parts]
-    if complete and truth[spare].gt(0).any(axis=None):
-        raise _mismatch(cell_types, f"{listed(spare)} not among them. Use a reference that has these types.")
-    return found
+    if complete:
+        _refuse_incomplete(truth, cell_types, [name for name in cell_types if name not in single], parts)
+    found = {name: table[single[name]] for name in cell_types if name in single}
+    return pd.DataFrame(found, table.index).rename_axis(columns=truth.columns.name)

@@ -155,7 +155,8 @@ def read(
             checkpoint=checkpoint,
         )
     check_sheet(samples, sample_column)
-    request = Request(wanted, scale, mask, layer, manifest if coordinates is None else coordinates, min_depth)
+    positions = (manifest_files(manifest) or None) if coordinates is None else coordinates
+    request = Request(wanted, scale, mask, layer, positions, min_depth)
     if path is not None:
         adata = _read_folder(path, request, [samples, coordinates, *manifest_files(manifest)])
     else:

@@ -125,8 +125,8 @@ def _proportions(column: pd.Series, name: str, source: Table) -> tuple[np.ndarra
 def _as_fractions(truth: pd.DataFrame, marked: list[str], source: Table) -> pd.DataFrame:
     """Unmarked values are percentages only if whole rows say so; a stray column such as age does not."""
     if truth.max().max() > 1.05 and not marked:
-        totals = truth.sum(axis=1, min_count=1)
-        small = truth.loc[:, truth.max() <= 1].sum(axis=1, min_count=1)
+        stated = truth.dropna(how="all")
+        totals, small = stated.sum(axis=1), stated.loc[:, stated.max() <= 1].sum(axis=1)
         if (
             totals[totals > 0].between(1.5, 110).all()
             and totals.median() >= 80
