@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from methylod import parallel
 from methylod.datamodel.matrix_columns import READ_AHEAD
@@ -80,6 +81,7 @@ def samples_in_rows(table: Table, request: Request) -> Iterator[Block]:
     columns = np.setdiff1d(request.positions(header), [table.key, *others], assume_unique=True)
     others = [n for n in others if n != table.key and not _UNNAMED.fullmatch(table.header[n])]
     names, groups = header.take(columns), table.column_groups(len(columns), request)
+    pa.default_memory_pool().release_unused()  # Matching a whole array's names leaves 50 MB behind.
     by_sample, count = len(groups) == 1, 0
     for group in groups:
         for part in table.parts(Request(cells=request.cells if by_sample else None), columns[group], others):

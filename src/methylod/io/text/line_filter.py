@@ -15,6 +15,7 @@ from methylod.io import compression, dialect
 CHUNK = 1 << 20
 LONGEST_LINE = 1 << 27
 MOST_EMPTY_LINES = 2_000_000  # A spreadsheet saves up to half as many.
+_CONTENT = "[^" + "".join(f"\\x{byte:02x}" for byte in dialect.BLANK.encode()) + "]"
 _LEADING = " \t\"'\ufeff"  # What may stand before a name in its field.
 
 
@@ -27,7 +28,7 @@ def too_long(path: Path, line: int) -> InputError:
 
 def are_filled(lines: pa.Array) -> np.ndarray:
     """Which lines hold more than padding and separators."""
-    return pc.binary_length(pc.ascii_ltrim(lines.view(pa.large_string()), dialect.BLANK)).to_numpy() > 0
+    return np.array(pc.match_substring_regex(lines, _CONTENT), bool)
 
 
 def _chunks(path: Path) -> Iterator[tuple[int, pa.LargeBinaryArray]]:

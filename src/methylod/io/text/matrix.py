@@ -1,7 +1,7 @@
 """Delimited text matrices, in either orientation."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -142,10 +142,12 @@ class _TextTable(tables.Table):
                 texts(rows.names), values, self._words(rows, textual), np.array(rows.numbers, int)
             )
 
-        return overlapped(parse, rows_of(self.layout, request, checked=True))
+        batches = rows_of(self.layout, request, checked=True)
+        # A line with a whole array's values takes 50 MB to parse, so those go one at a time.
+        return map(parse, batches) if len(self.header) > 100_000 else overlapped(parse, batches)
 
 
-def _header(layout: Layout) -> list[str]:
+def _header(layout: Layout) -> Sequence[str]:
     """The columns' names. A file of two columns needs none: it is one sample, as from the GDC."""
     names, path = layout.names, layout.path
     if not names and layout.width == 2:

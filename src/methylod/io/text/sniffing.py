@@ -1,14 +1,18 @@
 """Finding the header, the probe names and the orientation of a text matrix from its first lines."""
 
 import re
-from collections.abc import Collection
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from methylod.datamodel.probe_names import are_probes, holds_probes
+from methylod.datamodel.probes import texts
 from methylod.errors import InputError
 from methylod.io import compression, dialect
 from methylod.io.blocks import check_sample_count
@@ -17,14 +21,17 @@ from methylod.io.text import line_filter
 MOST_PREAMBLE_LINES = 100_000
 _HEAD_LINES, _HEAD_BYTES = 120, 1 << 20
 _LEADING_CELLS = 64
-_SAMPLE_HEADER = re.compile(r"(?i)sample([ ._-]?(id|name))?|id")
+# Of lines with more cells than this, `_sniff_wide` splits only the ends.
+_WIDE, _ENDS, _GAP = 100_000, 1000, "\x00"
+# MAGE-TAB, as of TCGA and ArrayExpress, has a line of samples above the line of measures.
+_ABOVE_MEASURES = re.compile(r"(?i)(hybridization|scan|assay|normalization|sample|source|extract) ?ref")
 
 
 @dataclass
 class Layout:
     path: Path
     separator: str
-    names: list[str]  # one per column, or none in a file without a header
+    names: Sequence[str]  # one per column, or none in a file without a header
     first_line: int  # the number of the first line of data
     rows: list[list[str]]  # the cells of the first few lines of data, unless transposed
     key: int = 0  # the column that names the rows
@@ -122,8 +129,17 @@ def _naming_column(names: list[str], rows: list[list[str]], where: str) -> int:
     return first
 
 
+def _sample_column(names: list[str], rows: list[list[str]], library: Collection[str]) -> int:
+    """The row names, unless they are numbers and a column says that it names the samples."""
+    leading = range(next(iter(np.flatnonzero(are_probes(names, library))), 1))
+    first = next((column for column, cell in zip(leading, rows[0], strict=False) if cell), 0)
+    if not names[first] and not all(row[first].isdigit() for row in rows if first < len(row)):
+        return first
+    return next((n for n in [*leading, len(names) - 1] if dialect.SAMPLE_HEADER.fullmatch(names[n])), first)
+
+
 def sniff(path: Path, library: Collection[str] = ()) -> Layout:
-    """The layout of a text file. A `library` of plain names helps where they do not look like probes'."""
+    """The layout of a text file. A `library` of names helps where they do not look like probes'."""
     head, geo_lines = _head(path)
     if geo_lines and len(head) < 2:
         raise InputError(
@@ -131,31 +147,54 @@ def sniff(path: Path, library: Collection[str] = ()) -> Layout:
             "supplementary files; download its processed matrix or its IDAT files from GEO."
         )
     if not head:
-        raise InputError(f"{path} is empty.")
-    texts = [line.decode("utf-8-sig", errors="replace") for _, line in head]
-    separator = dialect.separator_of(texts)
-    widest = max(text.count(separator) for text in texts)
-    check_sample_count(widest // 8, path)  # Before any splitting; GenomeStudio has 8 columns a sample.
+        raise InputError(f"{path} is empty, but for separators. Write it again.")
+    separator = dialect.separator_of([line.decode("latin-1") for _, line in head])
+    widths = [line.count(separator.encode()) for _, line in head]
+    check_sample_count(max(widths) // 8, path)  # Before any splitting; GenomeStudio has 8 columns a sample.
+    if min(widths) > _WIDE and separator != " " and (wide := _sniff_wide(path, head, separator, library)):
+        return wide
+    return replace(_layout(path, head, separator, library), geo_lines=geo_lines)
+
+
+def _sniff_wide(
+    path: Path, head: list[tuple[int, bytes]], separator: str, library: Collection[str]
+) -> Layout | None:
+    """The layout, if samples are in rows. A whole array's cells would take 60 MB a line as Python's texts."""
+    marks = [np.flatnonzero(np.frombuffer(line, np.uint8) == ord(separator)) for _, line in head]
+    cuts = [(int(each[_ENDS]) + 1, int(each[min(map(len, marks)) - _ENDS])) for each in marks]
+    del marks
+    ends = [(n, line[:a] + _GAP.encode() + line[b:]) for (n, line), (a, b) in zip(head, cuts, strict=True)]
+    layout = _layout(path, ends, separator, library)
+    if not layout.transposed or layout.first_line != head[1][0]:
+        return None
+    middle = pa.array([compression.decoded(head[0][1][slice(*cuts[0])], path, head[0][0])], pa.large_string())
+    middle = pc.ascii_trim(pc.split_pattern(middle, separator).flatten(), ' "')
+    at = layout.names.index(_GAP)
+    names = pa.concat_arrays([texts(layout.names[:at]), middle, texts(layout.names[at + 1 :])])
+    key = layout.key if layout.key < at else layout.key + len(middle) - 1
+    return replace(layout, names=pd.Index(pd.arrays.ArrowStringArray(names)), key=key)
+
+
+def _layout(path: Path, head: list[tuple[int, bytes]], separator: str, library: Collection[str]) -> Layout:
     rows = [
-        dialect.split(text, separator, f"{path}, line {n}") for (n, _), text in zip(head, texts, strict=True)
+        dialect.split(line.decode("utf-8-sig", errors="replace"), separator, f"{path}, line {number}")
+        for number, line in head
     ]
     start, key, transposed = _locate(rows, library)
     if start == len(rows):
-        raise InputError(f"{path} has a header and no rows of data.")
+        raise InputError(f"{path} has a header and no rows of data. Write it again.")
     names: list[str] = []
     if start:
         number, line = head[start - 1]
         compression.decoded(line, path, number)
         names = rows[start - 1]
-        if start > 1 and rows[start - 2][0].lower() == "hybridization ref":  # TCGA: samples above measures.
+        if start > 1 and _ABOVE_MEASURES.fullmatch(rows[start - 2][0]):
             compression.decoded(head[start - 2][1], path, head[start - 2][0])
             names = ["", *(f"{a} {b}" for a, b in zip(rows[start - 2][1:], names[1:], strict=False))]
         names = dialect.aligned(names, rows[start:], f"{path}, line {number}")
     first_line, body = head[start][0], rows[start:]
     if transposed:
-        leading = range(next(iter(np.flatnonzero(are_probes(names, library))), 1))
-        named = (n for n in [*leading, len(names) - 1] if _SAMPLE_HEADER.fullmatch(names[n]))
-        key, body = next(named, next((n for n, cell in zip(leading, body[0], strict=False) if cell), 0)), []
+        key, body = _sample_column(names, body, library), []
     elif names and not holds_probes([row[key] for row in body if key < len(row)], library):
         key = _naming_column(names, body, f"{path}, line {first_line}")
-    return Layout(path, separator, names, first_line, body, key, transposed, geo_lines)
+    return Layout(path, separator, names, first_line, body, key, transposed)
