@@ -10,22 +10,22 @@ from methylod.errors import InputError, unknown
 _TYPES: dict[str, tuple[str | None, float, str]] = {
     "Immune": (None, 0, "ic immunecells leukocyte leucocyte wbc"),
     "Myeloid": ("Immune", 0, ""),
-    "Gran": ("Myeloid", 0, "granulocyte"),
-    "Neu": ("Gran", 0.58, "neut neutro neutrophil"),
-    "Eos": ("Gran", 0.025, "eosino eosinophil"),
+    "Gran": ("Myeloid", 0, "granulocyte granul granulo gr"),
+    "Neu": ("Gran", 0.58, "neut neutro neutrophil ne"),
+    "Eos": ("Gran", 0.025, "eosino eosinophil eo"),
     "Bas": ("Gran", 0.005, "baso basophil"),
-    "Mono": ("Myeloid", 0.07, "monocyte cd14"),
+    "Mono": ("Myeloid", 0.07, "monocyte cd14 cd14monocyte mo monomacro"),
     "Lymph": ("Immune", 0, "lymphocyte lymphoid"),
-    "NK": ("Lymph", 0.045, "naturalkiller cd56"),
-    "B": ("Lymph", 0, "cd19"),
+    "NK": ("Lymph", 0.045, "naturalkiller cd56 cd56nk"),
+    "B": ("Lymph", 0, "cd19 cd19b blymphocyte"),
     "Bnv": ("B", 0.028, "bnaive naiveb"),
     "Bmem": ("B", 0.012, "bmemory memoryb"),
     "T": ("Lymph", 0, "pant cd3 cd3t"),
-    "CD4T": ("T", 0, "cd4"),
+    "CD4T": ("T", 0, "cd4 tcd4 tcellscd4 cd4tlymphocyte"),
     "CD4nv": ("CD4T", 0.055, "cd4tnv cd4naive cd4tnaive naivecd4 naivecd4t"),
     "CD4mem": ("CD4T", 0.085, "cd4tmem cd4memory cd4tmemory memorycd4 memorycd4t"),
     "Treg": ("CD4T", 0.01, "regulatoryt tregulatory"),
-    "CD8T": ("T", 0, "cd8"),
+    "CD8T": ("T", 0, "cd8 tcd8 tcellscd8 cd8tlymphocyte"),
     "CD8nv": ("CD8T", 0.03, "cd8tnv cd8naive cd8tnaive naivecd8 naivecd8t"),
     "CD8mem": ("CD8T", 0.055, "cd8tmem cd8memory cd8tmemory memorycd8 memorycd8t"),
     "nRBC": (None, 0, "nucleatedrbc erythroblast"),
@@ -36,6 +36,8 @@ STANDARD_NAMES = tuple(_TYPES)
 LINEAGES = tuple(name for name in _TYPES if any(parent == name for parent, _, _ in _TYPES.values()))
 # References that lack these count them with a relative, so their lineage is still whole.
 _MINOR = ("Eos", "Bas", "Treg")
+# Atlases add the array or the tissue: "Monocytes_EPIC", "Blood-NK".
+_CONTEXT = re.compile(r"(?i)^(blood|pb)[ ._-]|[ ._(-]+(epic(.?v[12])?|(hm)?450k?|850k|wgbs|means?|avg)\)?$")
 _SPELLINGS = {
     spelling: name for name, (_, _, others) in _TYPES.items() for spelling in [name.lower(), *others.split()]
 }
@@ -48,6 +50,7 @@ def standard_name(name: str) -> str | None:
     ('Neu', 'CD4T', 'Bnv', None)
     """
     adult = re.sub(r"^a(?=[A-Z])", "", name)  # UniLIFE marks its adult types with a leading "a".
+    adult = _CONTEXT.sub("", adult)
     plain = re.sub(r"[^a-z0-9]", "", adult.lower()) if not name.endswith("-") else ""
     return _SPELLINGS.get(plain) or _SPELLINGS.get(re.sub(r"(cells?|s)$", "", plain))
 

@@ -9,19 +9,21 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from methylod.core import zeros
 from methylod.core.estimators.depth import precisions, without_shallow
 from methylod.core.estimators.interface import Estimator
 from methylod.core.estimators.projection import aliased_types
 from methylod.core.gather import gather
 from methylod.datamodel.probes import extract
 from methylod.datamodel.reference import Reference
-from methylod.datamodel.scale import HIGHEST, LOWEST, check_betas
+from methylod.datamodel.scale import HIGHEST, check_betas
 from methylod.errors import InputError, listed
 from methylod.parallel import blocks, each
 
 Result = TypeVar("Result")
 
 DEPTH = "depth"  # The layer of sequenced samples' read counts.
+_ABOVE_ZERO = float(np.finfo(np.float64).tiny)
 _VALUES_A_BLOCK = 150_000  # About what a core's cache holds.
 
 
@@ -76,15 +78,25 @@ class Samples:
         check_usable(reference, self.found)
         self._depth = extract(adata, reference.probes, DEPTH) if DEPTH in adata.layers else None
         self._keeps_shallow = True
+        self.n_zeros_dropped = np.zeros(len(self.names), np.int64)  # Known once a sample's betas are taken.
 
     def betas(self, rows: np.ndarray | None = None) -> np.ndarray:
         """The numbered samples, or all, in the form that `core` takes."""
         rows = np.arange(len(self.names)) if rows is None else rows
         out = np.empty((len(rows), len(self._columns)))
-        if gather(self._matrix, rows, self._columns, LOWEST, HIGHEST, out):
+        if gather(self._matrix, rows, self._columns, _ABOVE_ZERO, HIGHEST, out):
             check_betas(out, list(self.names[rows]))
+            self._drop_stand_ins(rows, out)
         depth = None if self._keeps_shallow else self.depth(rows)
         return out if depth is None else without_shallow(out, depth)
+
+    def _drop_stand_ins(self, rows: np.ndarray, betas: np.ndarray) -> None:
+        """Some pipelines write 0 for a missing beta. A zero with reads behind it was measured."""
+        depth = self.depth(rows)
+        arrays = np.arange(len(rows)) if depth is None else np.flatnonzero(np.isnan(depth).all(axis=1))
+        dropped = zeros.stand_ins(self.reference.library, betas[arrays])
+        betas[arrays] = np.where(dropped, np.nan, betas[arrays])
+        self.n_zeros_dropped[rows[arrays]] = dropped.sum(axis=1)
 
     def depth(self, rows: np.ndarray | None = None) -> np.ndarray | None:
         """Like `betas`: the reads behind each, at least 1, and NaN where not known. None for arrays."""

@@ -135,6 +135,14 @@ class Fit:
         own = {"status": status, "n_cpgs": self.main.n_cpgs, "fit_rmse": self.main.rmse, "total": total}
         if likeness := [stage.corrected.likeness for stage in self.stages if stage.corrected]:
             own["likeness"] = np.min(likeness, axis=0)
+        if (zeros := np.sum([stage.samples.n_zeros_dropped for stage in self.stages], axis=0)).any():
+            own["n_zeros_dropped"] = zeros
+            log.warning(
+                "Treated %d betas of exactly 0 in %d samples as missing: an array cannot give 0 at a "
+                "methylated CpG. They are counted in n_zeros_dropped.",
+                zeros.sum(),
+                np.count_nonzero(zeros),
+            )
         others = {name: column.array for name, column in self.findings.items() if name not in own}
         return pd.DataFrame(own | others, index=self.main.samples.names)
 

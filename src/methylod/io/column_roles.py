@@ -181,7 +181,10 @@ class _Header:
         for betas, others in ((plain[::2], plain[1::2]), (plain[:half], plain[half:])):
             pairs = [(self.names[a], self.names[b]) for a, b in zip(betas, others, strict=True)]
             is_named = all(sample in other for sample, other in pairs)
-            if all(re.fullmatch(r"(?i)[ ._-]p", other.replace(sample, "", 1)) for sample, other in pairs):
+            says_p = all(
+                re.fullmatch(r"(?i)[ ._-]p", other.replace(sample, "", 1)) for sample, other in pairs
+            )
+            if says_p:
                 are_small = self.share_small(others[0]) > 0.5
             else:
                 are_small = len(self.values(others[:1])) >= _FEWEST_TO_JUDGE and all(
@@ -194,10 +197,10 @@ class _Header:
                     del self.having[""][column]
                     self.having["p"][column] = sample
                 return
-            if are_small and half > 1:
+            if says_p or (are_small and half > 1):
                 raise InputError(
-                    f"{self.source}: half of the columns, such as '{pairs[0][1]}', are nearly all 0, as "
-                    "p-values are. Name each 'SAMPLE Detection Pval', or leave them out."
+                    f"{self.source}: columns such as '{pairs[0][1]}' may hold p-values or samples. Name each "
+                    "'SAMPLE Detection Pval' if they are p-values; otherwise rename or reorder them."
                 )
 
     def has_signals(self) -> bool:

@@ -1,18 +1,26 @@
 """All CpGs of an input, a block at a time, for work that must not hold the matrix."""
 
-from collections.abc import Iterator
+import logging
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from methylod.datamodel.probes import canonical
+from methylod.core.zeros import cohort_stand_ins
+from methylod.datamodel.probes import Names, canonical, could_be_replicates, texts
 from methylod.datamodel.results import READER_QC, checked_findings
 from methylod.io._read import Source, arrives_in_files, blocks_of
 from methylod.io.blocks import Block, Request, as_betas, joined, sample_table
 from methylod.io.sheets.sample_sheets import Table, join_sheet
 from methylod.options import Scale, check_choice
+
+log = logging.getLogger("methylod")
+
+_MANY_REPEATS = 20
 
 
 @dataclass
@@ -25,13 +33,11 @@ class Stream:
     by_sample: bool = False
 
 
-def _replicates_together(blocks: Iterator[Block]) -> Iterator[Block]:
+def _replicates_together(blocks: Iterator[Block], every: pd.Index) -> Iterator[Block]:
     """The same values, with each replicate held back until the last one of its probe has come."""
-    first = next(blocks)
-    every = canonical(first.all_names())
     expected = every[every.duplicated(keep=False)].value_counts()
     held: list[Block] = []
-    for block in chain([first], blocks):
+    for block in blocks:
         block = joined([*held, block])
         keys = canonical(block.names)
         waits = np.asarray(keys.map(keys.value_counts()) < keys.map(expected))
@@ -40,15 +46,40 @@ def _replicates_together(blocks: Iterator[Block]) -> Iterator[Block]:
         yield block.take(np.flatnonzero(~waits))
 
 
-def beta_blocks(blocks: Iterator[Block], request: Request, cells: int) -> Iterator[Block]:
-    """A reader's blocks of CpGs as betas, with at most about `cells` values in each."""
-    for block in _replicates_together(blocks):
-        betas = as_betas(block, request)
+def _vouched(names: pa.Array, n_probes: int) -> bool:
+    """Whether so many names, and so few, are repeated that a single block need not judge them."""
+    counts = pc.value_counts(pc.utf8_lower(names))
+    repeated = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
+    if vouched := len(repeated) >= _MANY_REPEATS and could_be_replicates(repeated, n_probes):
+        log.info("Averaging %d probes that are repeated, as EPICv2 replicates are.", len(repeated))
+    return vouched
+
+
+def beta_blocks(blocks: Iterator[Block], names: Names, request: Request) -> Iterator[Block]:
+    """A reader's blocks of CpGs as betas. `names` are those of all the blocks."""
+    every = canonical(names)
+    request = replace(request, are_replicates=_vouched(texts(names), every.nunique()))
+    for block in _replicates_together(blocks, every):
+        yield as_betas(block, request)
+
+
+def _for_analysis(
+    blocks: Iterator[Block], names: Callable[[], Names], request: Request, cells: int
+) -> Iterator[Block]:
+    """With at most about `cells` values in each, and without zeros that stand for missing values."""
+    dropped = 0
+    for betas in beta_blocks(blocks, names(), request):
+        if betas.depth is None and (zeros := cohort_stand_ins(betas.values)).any():
+            betas.values, dropped = np.where(zeros, np.nan, betas.values), dropped + zeros.sum()
         width = max(1, cells // len(betas.samples))
         for start in range(0, len(betas.names), width):
             part = slice(start, start + width)
             depth = None if betas.depth is None else betas.depth[:, part]
             yield replace(betas, values=betas.values[:, part], names=betas.names[part], depth=depth, var=None)
+    if dropped:
+        log.warning(
+            "Treated %d betas of exactly 0 as missing: an array cannot give 0 at a methylated CpG.", dropped
+        )
 
 
 def stream(
@@ -69,4 +100,4 @@ def stream(
     adata = sample_table(replace(first, masked=None))
     adata = adata if samples is None else join_sheet(adata, samples, sample_column)
     qc = checked_findings(adata.obsm.get(READER_QC), adata.obs_names)
-    return Stream(adata.obs, qc, beta_blocks(chain([first], blocks), request, cells))
+    return Stream(adata.obs, qc, _for_analysis(chain([first], blocks), first.all_names, request, cells))

@@ -51,7 +51,7 @@ def load(source: ReferenceLike) -> Reference:
     path = Path(source)
     if not path.exists() and not path.suffix:
         raise unknown("reference", source, libraries)
-    if compression.kind(path) == "h5ad":
+    if path.exists() and compression.kind(path) == "h5ad":
         return Reference(h5ad.load(path, "reference"))
     return Reference.from_means(io.read_means(path), name=path.name)
 

@@ -1,10 +1,12 @@
 """Estimates with their uncertainty, and the hierarchical product of two such fits (Zheng et al. 2018)."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
-from methylod.core.jit import Floats
+# As in `jit`, which would bring in numba and its 50 MB while the input is still being read.
+Floats: TypeAlias = NDArray[np.float64]
 
 
 class Uncertainty(NamedTuple):

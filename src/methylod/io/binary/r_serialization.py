@@ -85,7 +85,7 @@ class _Parser:
         if self.items_left < 0:
             raise InputError(
                 f"{self.path} unfolds to more than {ITEM_ALLOWANCE:,} items plus one for each of its bytes, "
-                "the limit. In R, save the matrix of betas alone, with compress = FALSE."
+                "the limit. In R, save the matrix of betas alone, with version = 2, compress = FALSE."
             )
 
     def skip(self, size: int) -> int:
