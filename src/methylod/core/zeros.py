@@ -23,7 +23,7 @@ def _outnumber(betas: Floats, expected: Floats, axis: int) -> np.ndarray:
 
 def stand_ins(means: Floats, betas: Floats) -> np.ndarray:
     """Which of samples x CpGs are zeros for missing values. Each sample is judged by its own fit."""
-    zeros = betas == 0
+    zeros = (betas == 0) & (betas > 0).any(axis=1, keepdims=True)  # Nothing but zeros is flagged by its fit.
     rows = np.flatnonzero(zeros.any(axis=1))
     expected = project(means, betas[rows], "one") @ means.T
     zeros[rows] &= _outnumber(betas[rows], expected, axis=1)[:, None]
