@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import studies
 from anndata import AnnData
+from commands import command
 
 import methylod as ml
 from methylod.core.errors.repeatability import CohortNoise, unconstrained
@@ -83,3 +84,9 @@ def test_too_few_samples_give_an_empty_table_and_the_reason(caplog):
     assert table.empty
     assert "needs 11 samples" in table.attrs["note"]
     assert "there are 5" in caplog.text
+
+
+def test_run_writes_the_table(tmp_path):
+    command("run", "example", "-o", tmp_path)
+    saved = ml.get.repeatability(ml.io.read_result(tmp_path))
+    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "repeatability.csv"), saved, check_dtype=False)

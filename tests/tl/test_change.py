@@ -189,7 +189,7 @@ def test_times_are_put_in_order(ordered):
         ("visit", ["01/02/2020", "02/01/2020"] * 3, "dates like 2024-03-21"),
         ("visit", ["relapse", "remission"] * 3, "is not clear"),
         ("subject", list("ABCDEF"), "No value of 'subject' has two samples"),
-        ("subject", list("AAaBBC"), "differ only in case or spacing"),
+        ("subject", list("AAaBBC"), "differ only in case.*: A, a"),
     ],
 )
 def test_unclear_times_and_subjects_are_refused(series, column, values, message):

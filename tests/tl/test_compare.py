@@ -119,7 +119,7 @@ def test_incomplete_samples_are_left_out_by_name(example, caplog):
         (0, {"by": "age", "baseline": 0}, "numeric, so it has no baseline"),
         (0, {"by": "age", "covariates": ["age"]}, "both the variable compared and a covariate"),
         (["a"] * 12 + ["b"] * 11 + ["lone"], {"by": "extra"}, "only one sample: lone"),
-        (["a", "b", "B"] * 8, {"by": "extra"}, "differ only in case or spacing: B, b"),
+        (["a", "b", "B"] * 8, {"by": "extra"}, "differ only in case.*: B, b"),
         (
             ["x", "y"] * 12,
             {"by": "group", "covariates": ["age", "extra"]},

@@ -9,6 +9,7 @@ import methylod as ml
 from methylod.cli import arguments as a
 from methylod.cli.app import app
 from methylod.cli.option_groups import Sheet, with_groups
+from methylod.cli.study_options import Adjusting, KeepFlagged
 from methylod.errors import InputError
 from methylod.options import ALPHA
 
@@ -20,7 +21,6 @@ Results = Annotated[
     list[Path], Argument(metavar="DIR...", help="Folders that run wrote, or their result.h5ad files.")
 ]
 Level = Annotated[float, Option(help="1 minus the intervals' level.")]
-KeepFlagged = Annotated[bool, Option("--keep-flagged", help="Use samples that fit poorly too.")]
 
 _LABELS = ["measure", "name", "group", "baseline", "n", "n_baseline"]
 _NUMBERS = ["effect", "lower", "upper", "fold_change", "p_value", "fdr"]
@@ -52,19 +52,8 @@ def compare(
     *,
     results: Results,
     by: Annotated[str, Option(metavar="COLUMN", help="The groups, or a numeric variable.")],
-    covariates: Annotated[
-        list[str] | None,
-        Option("--covariates", "--covariate", metavar="COLUMN,...", help="Adjust for these."),
-    ] = None,
-    categorical: Annotated[
-        list[str] | None, Option(metavar="COLUMN,...", help="Columns whose numbers name groups.")
-    ] = None,
-    baseline: Annotated[
-        str | None,
-        Option(metavar="GROUP", help="The group to compare with. [default: control, or the first]"),
-    ] = None,
+    adjusting: Adjusting,
     sheet: Sheet,
-    keep_flagged: KeepFlagged = False,
     full: Annotated[
         bool, Option("--full", help="Every column and digit, and the centred log-ratios too.")
     ] = False,
@@ -72,24 +61,7 @@ def compare(
 ) -> None:
     """Composition between groups or along a variable, as CSV."""
     adata = _read(results, sheet)
-
-    def columns(texts: list[str] | None) -> list[str]:
-        """A column's own name may hold a comma."""
-        return [
-            name
-            for text in texts or []
-            for name in ([text] if text in adata.obs else a.comma_separated([text]))
-        ]
-
-    table = ml.tl.compare(
-        adata,
-        by=by,
-        covariates=columns(covariates),
-        categorical=columns(categorical),
-        baseline=baseline,
-        keep_flagged=keep_flagged,
-        alpha=alpha,
-    )
+    table = ml.tl.compare(adata, by=by, alpha=alpha, **adjusting.keywords(adata.obs))
     a.print_table(table if full else _short(table))
 
 

@@ -39,8 +39,9 @@ def _is_numeric(values: pd.Series, n_distinct: int) -> bool:
     if pd.api.types.is_numeric_dtype(values):
         return n_distinct > 2
     found = variables.as_numbers(values)
-    are_codes = (found % 1 == 0).all()  # Barcodes and plate IDs are kept as text on purpose.
-    return found.nunique() > 5 and found.notna().mean() > 0.5 and not are_codes
+    if found.nunique() <= 5 or found.notna().mean() <= 0.5:
+        return False
+    return not values.astype(str).str.fullmatch(r"\s*\d+\s*").all()  # Barcodes and plate IDs stay text.
 
 
 def baseline_first(groups: pd.Categorical, by: str, baseline: object | None) -> pd.Categorical:

@@ -58,6 +58,8 @@ def column(obs: pd.DataFrame, name: str) -> pd.Series:
 
 
 def _plain_numbers(values: pd.Series) -> pd.Series:
+    if values.dtype.kind in "fiu":
+        return values.astype(float)
     return pd.to_numeric(values.astype(object), errors="coerce").astype(float)
 
 

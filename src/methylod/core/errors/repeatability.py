@@ -63,9 +63,8 @@ class CohortNoise:
 
         # Both fits took some of the noise with them.
         influence = np.linalg.pinv(design, rcond=1e-6)
-        leverage = (design * influence.T).sum(axis=1) / (~np.isnan(betas[:, counts > 0])).mean(axis=1)[
-            :, None
-        ]
+        share_seen = (~np.isnan(betas[:, counts > 0])).mean(axis=1, keepdims=True)
+        leverage = (design * influence.T).sum(axis=1) / share_seen
         kept = (1 - leverage).clip(min=0.1) * (1 - lost / counts.clip(min=1))
         self.residuals = residuals / np.sqrt(np.where(enough, kept, 1))
         usual = np.sqrt(np.nanmean(self.residuals[:, enough] ** 2)) if enough.any() else np.nan
