@@ -66,6 +66,21 @@ epidish_fractions <- function(means, betas, method, constraint = "inequality") {
   EpiDISH::epidish(named_rows(t(betas)), named_rows(means), method = method, constraint = constraint)$estF
 }
 
+# CpGs x (effect, standard error, unmoderated p-value) of the design's second column.
+limma_effects <- function(betas, design) {
+  library(methods)  # limma expects it to be attached.
+  fit <- limma::lmFit(t(betas), design)
+  se <- fit$stdev.unscaled[, 2] * fit$sigma
+  cbind(fit$coefficients[, 2], se, 2 * pt(-abs(fit$coefficients[, 2] / se), fit$df.residual))
+}
+
+# The same for each cell type in turn. `obs` has the variable, then the covariates.
+celldmc_effects <- function(betas, fractions, obs) {
+  colnames(fractions) <- paste0("type", seq_len(ncol(fractions)))
+  found <- suppressMessages(EpiDISH::CellDMC(named_rows(t(betas)), obs[, 1], fractions, cov.mod = cbind(1, obs[, -1])))
+  as.matrix(do.call(rbind, found$coe)[c("Estimate", "SE", "p")])
+}
+
 flowsorted_projection <- function(means, betas, at_most_one) {
   FlowSorted.Blood.EPIC::projectCellType_CP(t(betas), means, lessThanOne = at_most_one)
 }

@@ -1,4 +1,5 @@
 from ._agreement import agreement as agreement
+from ._cell_type_ewas import cell_type_ewas as cell_type_ewas
 from ._change import change as change
 from ._compare import compare as compare
 from ._compare_methods import compare_methods as compare_methods
@@ -8,10 +9,12 @@ from ._deconvolve import deconvolve as deconvolve
 from ._design import design as design
 from ._enrichment import enrichment as enrichment
 from ._evaluate import evaluate as evaluate
+from ._ewas import ewas as ewas
 from ._fit_precision import fit_precision as fit_precision
 from ._genomic_context import genomic_context as genomic_context
 from ._limits import limits as limits
 from ._lineages import lineages as lineages
 from ._ratios import ratios as ratios
+from ._regress_out import regress_out as regress_out
 from ._simulate import simulate as simulate
 from ._to_obs import to_obs as to_obs

@@ -17,7 +17,7 @@ from methylod.files import PathLike
 from methylod.io.idat.folders import find_pairs
 from methylod.io.sheets.sample_sheets import Table
 from methylod.options import SEED
-from methylod.r._parity import checks
+from methylod.r._parity import checks, ewas
 from methylod.r._parity.inputs import Case, authors_script, usable
 from methylod.r_runtime.session import require
 from methylod.references._load import ReferenceLike
@@ -86,6 +86,8 @@ CHECKS = (
         Check(f"epidish-{method}", "epidish", "EpiDISH", partial(checks.epidish, method=method), tolerance)
         for method, tolerance in (("cp", _EXACT), ("rpc", _EXACT), ("cbs", _STOPPED_EARLY))
     ),
+    Check("limma", "lmFit", "limma", ewas.limma, unit="beta or p"),
+    Check("celldmc", "CellDMC", "EpiDISH", ewas.celldmc, unit="beta or p"),
     Check("authors-projection", "projectWBCnew", "quadprog", checks.authors_projection),
     Check("authors-bootstrap", "projectWBCnew", "quadprog", partial(checks.bootstrap, by_authors=True)),
     Check(
