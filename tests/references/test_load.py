@@ -193,3 +193,21 @@ def test_files_of_format_version_1_open_whole():
     ]
     assert ml.get.limits(result)["cell_type"].tolist() == 2 * reference.cell_types
     assert ml.get.qc(result)["status"].tolist() == ["ok", "ok"]
+
+
+def test_files_of_format_version_2_open_whole():
+    """Simulated files of a calibrated reference and its result, written once and never again."""
+    saved = ROOT / "tests/saved"
+    reference = ml.references.load(saved / "reference-2.h5ad")
+    result = ml.io.read_result(saved / "result-2.h5ad")
+    assert reference.checksum == result.uns["proportions"]["reference"]["checksum"]
+    assert reference.checksum.startswith("bdb21f36005ea5bd")
+    assert reference.controls.truth.loc["c1"].tolist() == [0.845, 0.142, 0.013, 0.0]
+    assert reference.controls.adata.X[1, 0] == pytest.approx(0.85848823)
+    assert ml.get.estimates(result).loc[0, ["estimate", "lower"]].tolist() == [
+        0.8288492133247874,
+        0.7854862743242085,
+    ]
+    assert result.obsm["proportions_uncorrected"].iloc[0, 0] == 0.7904588705809049
+    assert result.uns["proportions"]["calibration"]["accuracy"]["n"].tolist() == [5, 4, 5, 5, 19]
+    assert "likeness" in ml.get.qc(ml.run(result, reference, copy=True))

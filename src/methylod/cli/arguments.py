@@ -38,9 +38,11 @@ SampleColumn = Annotated[
 
 Constraint = Annotated[options.Constraint, Option(help="On the sum of the fractions, for cp and weighted.")]
 Concentration = Annotated[float, Option(help="Of the Dirichlet that simulated fractions follow.")]
-Mixtures = Annotated[Path | None, Option(metavar="BETAS", help="Mixtures of known composition.")]
+Mixtures = Annotated[
+    Path | None, Option(metavar="BETAS", help="Controls of known composition, to calibrate on.")
+]
 Truth = Annotated[
-    Path | None, Option(metavar="TABLE", help="True proportions: sample, then one column per type.")
+    Path | None, Option(metavar="TABLE", help="True proportions: sample, then a column per type or lineage.")
 ]
 Composition = Annotated[
     list[str] | None, Option(metavar="TYPE=FRACTION,...", help="Typical proportions, as in Neu=0.6,NK=0.05.")

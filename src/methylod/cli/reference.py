@@ -131,6 +131,30 @@ def optimize(
 
 
 @reference_app.command()
+@with_groups
+def calibrate(
+    *,
+    reference: a.ReferenceArgument,
+    mixtures: Annotated[
+        Path, Option(metavar="BETAS", help="Three or more controls: mixtures, blanks or counted bloods.")
+    ],
+    truth: a.Truth,
+    output: a.OutputFile,
+    force: a.Force = False,
+    reading: Reading,
+    threads: a.Threads = None,
+) -> None:
+    """A reference calibrated on your controls. Its held-out accuracy goes to stdout."""
+    a.check_reference_output(output, [reference, mixtures, truth, *reading.files], force)
+    with parallel.using(threads):
+        start = ml.references.load(reference)
+        adata = ml.io.read(mixtures, probes=start.probes, **reading)
+        calibrated = ml.references.calibrate(start, mixtures=adata, truth=truth)
+    calibrated.save(output, force=force)
+    a.print_table(calibrated.adata.uns["calibration"]["accuracy"])
+
+
+@reference_app.command()
 def summary(
     reference: a.ReferenceArgument,
     table: Annotated[SummaryTable | None, Option(help="Print only this table, as plain CSV.")] = None,
