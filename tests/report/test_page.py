@@ -8,6 +8,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from html import unescape
+from pathlib import Path
 
 import matplotlib
 import numpy as np
@@ -68,6 +69,20 @@ def page_of(adata, folder, reference="blood-epic", **options):
 def section(page, name):
     inside = re.search(f'<section id="{name}">(.*?)</section>', page, re.S)[1]
     return " ".join(unescape(re.sub("<[^>]*>", " ", inside)).split())
+
+
+def rows_of(page, name):
+    """Each row of a table as the texts of its cells, by the first word of its heading."""
+    table = re.search(f'<table id="{name}">(.*?)</table>', page, re.S)[1]
+    rows = (
+        [unescape(re.sub("<[^>]*>", "", cell)) for cell in re.findall("<t[hd][ >].*?</t[hd]>", row)]
+        for row in re.findall("<tr>(.*?)</tr>", table, re.S)
+    )
+    return {cells[0].split()[0]: cells[1:] for cells in rows}
+
+
+def numbers(text):
+    return [float(each) for each in re.findall(r"-?[\d.]+", text.replace("\N{MINUS SIGN}", "-"))]
 
 
 def test_names_stay_text_in_the_page_and_the_tables(tmp_path):
@@ -185,3 +200,99 @@ def test_a_run_loads_neither_pyplot_nor_scipy_stats(tmp_path):
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert "jinja2" in imports
     assert not re.search(r"matplotlib\.pyplot|scipy\.stats", imports)
+
+
+@pytest.fixture(scope="module")
+def liu(shared, tmp_path_factory):
+    adata = ml.datasets.liu2013()
+    return adata, page_of(adata, tmp_path_factory.mktemp("liu"), "epidish-blood7")
+
+
+def test_each_sample_has_its_estimates_intervals_and_calls(liu):
+    adata, page = liu
+    rows = rows_of(page, "samples")
+    for row in ml.get.estimates(adata).itertuples():
+        cell = rows[row.sample][rows["Sample"].index(row.cell_type)]
+        np.testing.assert_allclose(
+            numbers(cell), 100 * np.r_[row.estimate, row.lower, row.upper], atol=0.0501
+        )
+        assert ("ND" not in cell) == row.detected
+
+
+def test_ratios_without_a_value_or_a_bound_are_in_words(liu):
+    adata, page = liu
+    rows, ratios = rows_of(page, "sample-ratios"), ml.get.ratios(adata)
+    assert ratios["estimate"].isna().any() and np.isinf(ratios["upper"]).any()
+    for row in ratios.itertuples():
+        cell = rows[row.sample][rows["Sample"].index(row.ratio)]
+        if np.isnan(row.estimate):
+            assert cell == "\N{EN DASH}"
+        else:
+            assert cell.endswith(("or more", "any value")) == np.isinf(row.upper)
+            assert cell.startswith("≈") == row.censored
+
+
+def test_the_summary_counts_samples_and_gives_repeatability(liu):
+    adata, page = liu
+    rows = rows_of(page, "cell-types")
+    for row in ml.get.repeatability(adata).itertuples():
+        _, detected, _, _, noise, reliability = rows[row.cell_type]
+        assert detected == f"{adata.obsm['proportions_detected'][row.cell_type].sum()} of 50 samples"
+        assert (noise, reliability) == (f"{100 * row.noise_sd:.2f}", f"{row.reliability:.2f}")
+    text = re.sub("<svg.*?</svg>|<style.*?</style>|<[^>]*>", " ", page, flags=re.S)
+    assert not re.search(r"censor|\b(nan|inf)\b|\([\d.]+\)", text, re.I)
+
+
+def test_a_result_of_the_first_release_gets_its_page(tmp_path):
+    ml.report.write(
+        ml.io.read_result(Path(__file__).parents[1] / "saved/result-1.h5ad"), tmp_path / "old.html"
+    )
+    page = (tmp_path / "old.html").read_text(encoding="utf-8")
+    assert "Repeatability is not known" in section(page, "cell-type-summary")
+    assert "no less than half its limit" in section(page, "methods")
+
+
+def test_the_comparison_is_that_of_compare(houseman, tmp_path):
+    adata, design = ml.datasets.houseman2012(), {"by": "case", "covariates": ["ageCtr", "gender"]}
+    ml.run(adata, houseman)
+    ml.report.write(adata, tmp_path / "report.html", **design)
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    table = ml.tl.compare(adata, **design).set_index(["measure", "name"])
+    for name, row in table.loc["proportion"].iterrows():
+        expected = 100 * row[["baseline_mean", "mean", "effect", "lower", "upper"]].astype(float)
+        np.testing.assert_allclose(
+            numbers(" ".join(rows_of(page, "differences")[name][:3])), expected, atol=0.0501
+        )
+    expected = table.loc[("log_ratio", "NLR"), ["fold_change", "fold_lower", "fold_upper"]].astype(float)
+    np.testing.assert_allclose(numbers(rows_of(page, "fold-changes")["NLR"][2]), expected, atol=0.00501)
+    assert re.search(
+        r"2 with a poor fit \(5340127008_F.*Higher in case = 1 than in case = 0: Gran.*Lower [^:]*: T",
+        section(page, "comparison"),
+    )
+    assert "182 samples were regressed on case, adjusting for ageCtr, gender" in section(page, "methods")
+    with pytest.raises(ml.InputError, match="need by="):
+        ml.report.write(adata, tmp_path / "report.html", covariates="gender")
+
+
+@pytest.mark.parametrize("values", [np.arange(60) * 1e4, [f"plate {n % 20}" for n in range(60)]])
+def test_tiny_slopes_and_many_groups_stay_readable(tmp_path, values):
+    adata = ml.run(ml.tl.simulate("blood-epic", n=60), "blood-epic", copy=True)
+    adata.obs["x"] = values
+    ml.report.write(adata, tmp_path / "report.html", by="x")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    effect, lower, upper = numbers(rows_of(page, "differences")["Neu"][-3])
+    assert lower < effect < upper
+    assert section(page, "comparison").count(" to ") < 220
+
+
+def test_the_calibration_and_a_mislabelled_control_are_shown(shared, tmp_path):
+    mixtures = ml.datasets.salas2018_mixtures()
+    truth = mixtures.obsm["truth"].copy()
+    truth.iloc[1] = truth.iloc[0]
+    reference = ml.references.calibrate(ml.datasets.salas2018_reference(), mixtures=mixtures, truth=truth)
+    page = page_of(mixtures, tmp_path, reference)
+    assert re.search(f"1 of 12 controls.*{truth.index[1]} \\(Neu is", section(page, "attention"))
+    pooled = mixtures.uns["proportions"]["calibration"]["accuracy"].iloc[-1]
+    expected = 100 * pooled[["rmse_before", "rmse_after"]].astype(float)
+    np.testing.assert_allclose(numbers(rows_of(page, "held-out")["All"][0]), expected, atol=0.00501)
+    assert "calibrated on 11 controls" in section(page, "methods")

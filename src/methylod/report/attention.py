@@ -78,6 +78,29 @@ def _of_library(result: Result) -> Iterator[Notice]:
         )
 
 
+def _of_controls(result: Result) -> Iterator[Notice]:
+    if "calibration" not in result.record:
+        return
+    controls, qc = result.record["calibration"]["controls"], result.qc
+    if len(odd := controls[controls["outlier"]]):
+        misses = odd[["sample", "worst_measure", "worst_error"]].to_numpy()
+        yield Notice(
+            True,
+            f"Left out of the calibration: {len(odd):,} of {len(controls):,} controls.",
+            "They disagree with the other controls. Check their labels and their known values.",
+            listed(
+                (f"{name} ({kind} is {100 * abs(miss):.0f} points off)" for name, kind, miss in misses), 6
+            ),
+        )
+    if len(unlike := qc.index[qc["likeness"] < MOSTLY]):
+        yield Notice(
+            False,
+            f"Unlike the controls: {out_of(len(unlike), len(qc))}.",
+            "The calibration applies to them only in part, so their intervals stay wider.",
+            listed(unlike, 6),
+        )
+
+
 def _of_cell_types(result: Result) -> Iterator[Notice]:
     fitted = result.qc["total"].notna()
     n = fitted.sum()
@@ -100,4 +123,4 @@ def _of_cell_types(result: Result) -> Iterator[Notice]:
 
 
 def notices(result: Result) -> list[Notice]:
-    return [*_of_samples(result), *_of_library(result), *_of_cell_types(result)]
+    return [*_of_samples(result), *_of_library(result), *_of_controls(result), *_of_cell_types(result)]

@@ -100,6 +100,8 @@ def paragraph(
     sentences = [
         *result.adata.uns.get("methylod_input", {}).values(),
         estimation(about, cite),
+        about.get("reads", ""),
+        about["calibration"]["summary"] if "calibration" in about else "",
         _samples(result),
         _uncertainty(about["parameters"], cite),
         _REPEATABILITY if has_repeatability else "",

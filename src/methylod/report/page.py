@@ -54,6 +54,7 @@ def write_report(
 ) -> None:
     """`write`, for a caller that has these tables already."""
     n_samples, n_fitted = result.adata.n_obs, int(result.qc["total"].notna().sum())
+    calibrated = result.record.get("calibration")
     methods, citations = paragraph(result, not repeatability.empty, comparison)
     write_page(
         "run.html",
@@ -65,6 +66,7 @@ def write_report(
         notices=notices(result),
         findings=_findings(result, repeatability) if n_fitted else None,
         comparison=None if comparison is None else section(comparison, result),
+        calibration=tables.calibration(calibrated["accuracy"]) if calibrated else None,
         samples=tables.Samples(result),
         methods=methods,
         citations=citations,

@@ -96,6 +96,23 @@ def ratios(result: Result) -> pd.DataFrame:
     return pd.DataFrame(columns, named(found.estimate.columns, "Ratio"))
 
 
+def calibration(accuracy: pd.DataFrame) -> pd.DataFrame:
+    """How well each control was estimated without and with the calibration on the others."""
+
+    def both(measure: str, write: Callable[[float, int], str]) -> list[str]:
+        rows = accuracy[[f"{measure}_before", f"{measure}_after", "n"]].itertuples(index=False)
+        return [f"{write(before, n)} → {write(after, n)}" for before, after, n in rows]
+
+    columns = {
+        Cell("Typical error", "RMSE, in points"): both("rmse", lambda error, _: number(100 * error, 2)),
+        Cell("Interval width", "in points"): both("width", lambda width, _: percent(width)),
+        Cell("Intervals that held the truth"): both(
+            "coverage", lambda share, n: f"{number(share * n, 0)} of {n:,}"
+        ),
+    }
+    return pd.DataFrame(columns, named([*accuracy["measure"][:-1], "All"], "Known share of"))
+
+
 class Samples:
     """Tables of the first `MOST_SAMPLES`, with failed and flagged ones first."""
 
