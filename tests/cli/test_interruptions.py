@@ -20,9 +20,9 @@ from methylod.outputs import RECORD
 
 # Stops the process for good once the tables and result.h5ad are written, just before the report.
 KILLED = """
-import os, signal, methylod.report
+import os, signal, methylod.report.page
 from methylod.cli import main
-methylod.report.write = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+methylod.report.page.write_report = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
 main()
 """
 

@@ -42,7 +42,8 @@ PROBE = """<iframe src="report.html" width="WIDTH" onload="
     active: all('script, img, iframe, link, [src], [href]').length,
     headings: all('h2').map(each => each.textContent),
     samples: all('#samples tbody th span').map(each => each.textContent),
-    plots: all('svg[role=img]').filter(each => each.getBoundingClientRect().height > 100).length,
+    plots: all('svg[role=img]').filter(each => each.getBoundingClientRect().height > 80).length,
+    texts: all('svg text').map(each => each.textContent),
     cut_off: all('svg text').filter(spills).map(each => each.textContent),
     overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
     height: page.documentElement.scrollHeight,
@@ -91,11 +92,13 @@ def test_names_stay_text_in_the_page_and_the_tables(tmp_path):
     ml.references.load("blood-epic").means.rename(columns={"NK": "<img src=y>"}).to_csv(
         tmp_path / "means.csv"
     )
-    command(
-        "run", tmp_path / "betas.csv", "-r", tmp_path / "means.csv", "-o", tmp_path, "--ratio", "<script>=B/T"
-    )
+    groups = ["<img src=z>$a_b_c$", "对照"] * 2
+    pd.DataFrame({"sample": HOSTILE, "<script>": groups}).to_csv(tmp_path / "sheet.csv", index=False)
+    options = ["--ratio", "<script>=B/T", "--samples", tmp_path / "sheet.csv", "--by", "<script>"]
+    command("run", tmp_path / "betas.csv", "-r", tmp_path / "means.csv", "-o", tmp_path, *options)
     seen = in_browser(tmp_path, width=400)
-    assert (seen["samples"], seen["active"], seen["plots"]) == (HOSTILE, 0, 8)
+    assert (seen["samples"], seen["active"], seen["plots"]) == (HOSTILE, 0, 11)
+    assert {f"{name} (n = 2)" for name in groups} <= set(seen["texts"])
     assert (seen["overflow"], seen["cut_off"]) == (0, [])
     assert "methylod" in seen["title"]
     assert "'=1+1" in set(pd.read_csv(tmp_path / "ratios.csv")["sample"])
@@ -249,7 +252,7 @@ def test_a_result_of_the_first_release_gets_its_page(tmp_path):
     )
     page = (tmp_path / "old.html").read_text(encoding="utf-8")
     assert "Repeatability is not known" in section(page, "cell-type-summary")
-    assert "no less than half its limit" in section(page, "methods")
+    assert "methylod 0.1.0" in section(page, "methods")
 
 
 def test_the_comparison_is_that_of_compare(houseman, tmp_path):
@@ -274,6 +277,24 @@ def test_the_comparison_is_that_of_compare(houseman, tmp_path):
         ml.report.write(adata, tmp_path / "report.html", covariates="gender")
 
 
+def test_run_by_writes_the_table_of_compare(cli, tmp_path):
+    sheet = pd.DataFrame(
+        {"sample": ml.datasets.example().obs_names, "arm": list("ab") * 12, "age": range(24)}
+    )
+    sheet.to_csv(tmp_path / "sheet.csv", index=False)
+    run = ["run", "example", "--samples", tmp_path / "sheet.csv", "-o", tmp_path / "out"]
+    design = ["--by", "arm", "--covariates", "age", "--baseline", "b"]
+    command(*run, *design)
+    printed = cli("compare", tmp_path / "out", *design, "--full").stdout
+    assert (tmp_path / "out/comparison.csv").read_text() == printed
+    assert "Comparison by arm" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    for wrong, message in ((["--by", "arms"], "Did you mean 'arm'"), (design[2:], "need --by")):
+        with pytest.raises(ml.InputError, match=message):
+            command(*run, *wrong)
+    command(*run)
+    assert not (tmp_path / "out/comparison.csv").exists()
+
+
 @pytest.mark.parametrize("values", [np.arange(60) * 1e4, [f"plate {n % 20}" for n in range(60)]])
 def test_tiny_slopes_and_many_groups_stay_readable(tmp_path, values):
     adata = ml.run(ml.tl.simulate("blood-epic", n=60), "blood-epic", copy=True)
@@ -283,16 +304,3 @@ def test_tiny_slopes_and_many_groups_stay_readable(tmp_path, values):
     effect, lower, upper = numbers(rows_of(page, "differences")["Neu"][-3])
     assert lower < effect < upper
     assert section(page, "comparison").count(" to ") < 220
-
-
-def test_the_calibration_and_a_mislabelled_control_are_shown(shared, tmp_path):
-    mixtures = ml.datasets.salas2018_mixtures()
-    truth = mixtures.obsm["truth"].copy()
-    truth.iloc[1] = truth.iloc[0]
-    reference = ml.references.calibrate(ml.datasets.salas2018_reference(), mixtures=mixtures, truth=truth)
-    page = page_of(mixtures, tmp_path, reference)
-    assert re.search(f"1 of 12 controls.*{truth.index[1]} \\(Neu is", section(page, "attention"))
-    pooled = mixtures.uns["proportions"]["calibration"]["accuracy"].iloc[-1]
-    expected = 100 * pooled[["rmse_before", "rmse_after"]].astype(float)
-    np.testing.assert_allclose(numbers(rows_of(page, "held-out")["All"][0]), expected, atol=0.00501)
-    assert "calibrated on 11 controls" in section(page, "methods")

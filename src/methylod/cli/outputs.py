@@ -13,9 +13,11 @@ from methylod.outputs import OutputFolder, starts_with
 if TYPE_CHECKING:
     from anndata import AnnData
 
+    from methylod.report.comparison import Comparison
+
 TABLES = ("proportions", "estimates", "qc", "limits", "ratios", "lineages", "repeatability")
 FILES = (*(f"{name}.csv" for name in TABLES), "result.h5ad", "report.html")
-COUNTS = "counts.csv"
+COUNTS, COMPARISON = "counts.csv", "comparison.csv"
 SIMULATED = BETAS, TRUTH = "betas.csv.gz", "truth.csv"
 
 _HEADERS = {
@@ -74,16 +76,21 @@ def refuse_no_estimates(adata: "AnnData") -> None:
         raise InputError(f"No sample has estimates: {reasons}.")
 
 
-def write_results(adata: "AnnData", folder: OutputFolder) -> None:
+def write_results(adata: "AnnData", folder: OutputFolder, comparison: "Comparison | None" = None) -> None:
     """Write every file, or none."""
-    from methylod import get, report
+    from methylod import get
     from methylod.datamodel import h5ad, results
     from methylod.io.csv_output import write_csv
+    from methylod.report import page
 
+    result = results.Result(adata)
+    tables = {name: getattr(get, name)(adata) for name in TABLES}
     with folder.staged() as stage:
-        for name in TABLES:
-            write_csv(getattr(get, name)(adata), stage / f"{name}.csv")
-        if results.Result(adata).has_counts:
+        for name, table in tables.items():
+            write_csv(table, stage / f"{name}.csv")
+        if result.has_counts:
             write_csv(get.counts(adata), stage / COUNTS)
+        if comparison is not None:
+            write_csv(comparison.table, stage / COMPARISON)
         h5ad.save(adata, stage / "result.h5ad", "result")
-        report.write(adata, stage / "report.html")
+        page.write_report(result, stage / "report.html", tables["repeatability"], comparison)

@@ -13,8 +13,18 @@ from methylod.cli import arguments as a
 from methylod.cli.app import app
 from methylod.cli.inputs import load_input
 from methylod.cli.option_groups import Errors, Fitting, Published, Reading, Sheet, Simulation, with_groups
-from methylod.cli.outputs import COUNTS, FILES, earlier_results, refuse_no_estimates, write_results
+from methylod.cli.outputs import (
+    COMPARISON,
+    COUNTS,
+    FILES,
+    earlier_results,
+    refuse_no_estimates,
+    write_results,
+)
+from methylod.cli.study_options import Adjusting
+from methylod.errors import InputError
 from methylod.files import cache_entry
+from methylod.options import KEY
 from methylod.outputs import OutputFolder
 
 log = logging.getLogger("methylod")
@@ -44,16 +54,24 @@ def run(
     wbc: Annotated[
         str | None, Option(metavar="COLUMN", help="The sheet's white-cell counts; adds counts.csv.")
     ] = None,
+    by: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="Compare these groups, or along these numbers; adds comparison.csv."),
+    ] = None,
+    adjusting: Adjusting,
     sheet: Sheet,
     reading: Reading,
     threads: a.Threads = None,
 ) -> None:
     """Proportions with intervals, detection limits, QC and a report."""
+    from methylod.report.comparison import compare
+
     finer_names, ratios = a.assignments(refine, "--refine"), a.assignments(ratio, "--ratio")
     inputs = [source, reference, *finer_names.values(), *published.files, *sheet.files, *reading.files]
-    folder = OutputFolder(
-        output, "run", FILES if wbc is None else [*FILES, COUNTS], inputs, force, earlier_results
-    )
+    if by is None and adjusting != Adjusting():
+        raise InputError("--covariates, --categorical, --baseline and --keep-flagged need --by COLUMN.")
+    extras = [name for name, column in ((COUNTS, wbc), (COMPARISON, by)) if column is not None]
+    folder = OutputFolder(output, "run", [*FILES, *extras], inputs, force, earlier_results)
     checkpoint = cache_entry("checkpoints", output.resolve())
     with parallel.using(threads):
         adata, chosen, finer = load_input(
@@ -65,7 +83,8 @@ def run(
         settings = {**fitting, **errors, **simulation, **published.read_mixtures(alike, chosen.probes)}
         ml.run(adata, chosen, refine=finer, ratios=ratios, wbc=wbc, semiparametric=semiparametric, **settings)
         refuse_no_estimates(adata)
-        write_results(adata, folder)
+        comparison = None if by is None else compare(adata, KEY, by=by, **adjusting.keywords(adata.obs))
+        write_results(adata, folder, comparison)
     shutil.rmtree(checkpoint, ignore_errors=True)
     log.info("Wrote the results of %d samples to %s.", adata.n_obs, output)
 

@@ -73,13 +73,13 @@ def _ratios(result: Result) -> str:
     if result.ratios.estimate.empty:
         return ""
     defined = "; ".join(f"{name} = {text}" for name, text in result.definitions("ratios").items())
-    stand_in = (
-        "A side at or near zero counted as half its limit of blank under array noise alone (at most 0.5%), "
-        "the same for every sample, and a ratio of two such values was left empty."
-        if stored.libraries(result)
-        else "A side that was not detected counted as no less than half its limit of blank."  # Before 0.2.0.
+    text = f"Ratios ({defined}) were given Fieller intervals from the joint error."
+    if not stored.libraries(result):  # A result from before 0.2.0 may have either release's stand-ins.
+        return text
+    return (
+        f"{text} A side at or near zero counted as half its limit of blank under array noise alone (at most "
+        "0.5%), the same for every sample, and a ratio of two such values was left empty."
     )
-    return f"Ratios ({defined}) were given Fieller intervals from the joint error. {stand_in}"
 
 
 def _comparison(comparison: Comparison, cite: Citations) -> str:
