@@ -89,7 +89,7 @@ def misplacement(rows: Cytosines, sites: Sites, n_near: int, n_rows: int) -> str
     if exact < 0.1 * min(len(starts), n_rows / 2) or exact < n_near / 3:
         return (
             f"only {found}. The coordinates are probably of another genome build (hg19 or hg38) than the "
-            "reads: pass --coordinates (coordinates=) for the reads' build. If not, the file covers too "
-            "little of the library"
+            "reads: pass the EPIC's manifest, which has both, or --coordinates (coordinates=) in the reads' "
+            "build. If not, the file covers too little of the library"
         )
     return None
