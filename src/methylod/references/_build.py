@@ -8,11 +8,13 @@ import pandas as pd
 from anndata import AnnData
 
 from methylod import parallel
+from methylod.core.estimators.depth import without_shallow
 from methylod.core.libraries import markers
 from methylod.datamodel.cell_types import pooled_names
 from methylod.datamodel.probe_names import holds_probes
 from methylod.datamodel.probes import match
 from methylod.datamodel.reference import MOST_TYPES, Reference
+from methylod.datamodel.samples import DEPTH
 from methylod.datamodel.scale import check_betas
 from methylod.errors import InputError, listed
 from methylod.files import PathLike
@@ -169,6 +171,9 @@ def build(
         raise InputError(f"The size must be at least 1, and has no use with --select all; got {size}.")
     with parallel.using(threads):
         adata = _arrays(betas, layer)
+        if DEPTH in adata.layers:  # Markers and means count every sample alike, whatever its reads.
+            deep = without_shallow(adata.X, np.asarray(adata.layers[DEPTH]))
+            adata = AnnData(deep, obs=adata.obs, var=adata.var, obsm=adata.obsm, uns=adata.uns)
         obs = _labelled(adata.obs, labels, sample_column)
         if len(unlabelled := obs.index[obs["cell_type"].isna()]):
             log.info("Left out %d arrays that have no label: %s.", len(unlabelled), listed(unlabelled))
