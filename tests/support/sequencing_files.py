@@ -82,6 +82,11 @@ FORMS = {
         lambda c, p, s, m, u, x: (f"{c}.{p}", c, p, "FR"[s == "-"], m + u, f"{x:6.2f}", f"{100 - x:6.2f}"),
         head="chrBase\tchr\tbase\tstrand\tcoverage\tfreqC\tfreqT\n",
     ),
+    "methylKit's database": writer(lambda c, p, s, m, u, x: (c, p, p, s, m + u, m, u)),
+    "modkit, cut short": writer(lambda c, p, s, m, u, x: modkit_row(c, p, s, "m", m, m + u)[:14]),
+    "modbam2bed with 5hmC": writer(
+        lambda c, p, s, m, u, x: (*modbam2bed_row(c, p, s, m, u, x), max(u - 1, 0), m, 2, 1, min(u, 1))
+    ),
     "methylated and total": writer(lambda c, p, s, m, u, x: (c, p, p, x, m, m + u)),
     "fraction and counts": writer(lambda c, p, s, m, u, x: (c, p, p, f"{x / 100:.3f}", m, u)),
     "modkit": modkit,

@@ -12,6 +12,7 @@ from anndata import AnnData
 from methylod import parallel
 from methylod.datamodel.probes import Names, average, canonical, match, texts
 from methylod.datamodel.results import READER_QC
+from methylod.datamodel.samples import DEPTH
 from methylod.datamodel.scale import to_betas
 from methylod.datamodel.variables import storable
 from methylod.errors import InputError, listed
@@ -20,7 +21,6 @@ from methylod.io.sheets.sample_sheets import Table, typed
 from methylod.options import Scale
 
 MOST_SAMPLES = 1_000_000
-DEPTH = "depth"
 
 
 def check_sample_count(count: int, source: object) -> None:

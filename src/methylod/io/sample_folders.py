@@ -11,9 +11,10 @@ from anndata import AnnData
 
 from methylod.datamodel.probes import canonical
 from methylod.datamodel.results import READER_QC, checked_findings
+from methylod.datamodel.samples import DEPTH
 from methylod.datamodel.variables import storable
 from methylod.errors import InputError, listed
-from methylod.io.blocks import DEPTH, check_sample_count
+from methylod.io.blocks import check_sample_count
 from methylod.io.sequencing.folders import one_for_each_sample
 from methylod.io.sheets.sample_names import file_sample
 

@@ -90,6 +90,21 @@ def test_coordinates_that_are_one_base_off_are_refused(read, sites, form, shift)
         read(text, coordinates=sites[["chr"]].assign(pos=sites.pos + shift))
 
 
+def test_coordinates_in_a_workbook_an_archive_or_two_files(read, sites, tmp_path):
+    table = sites[["chr", "pos"]]
+    table.to_excel(tmp_path / "all.xlsx")
+    table[:30].to_csv(tmp_path / "first.zip")
+    table[30:].to_csv(tmp_path / "rest.csv")
+    parts = [tmp_path / "first.zip", tmp_path / "rest.csv"]
+    for options in ({"coordinates": tmp_path / "all.xlsx"}, {"coordinates": None, "manifest": parts}):
+        np.testing.assert_array_equal(read(bismark(sites), **options).X[0], sites["beta"])
+
+
+def test_impossible_regions_are_refused(read, sites):
+    with pytest.raises(ml.InputError, match="chr1:9000-100 end before"):
+        read(bismark(sites), probes=["chr1:9000-100", "chr1:4000-6000"], coordinates=None)
+
+
 def test_tables_without_the_positions_are_refused(read, sites):
     with pytest.raises(ml.InputError, match="needs the columns"):
         read(modkit(sites), coordinates=sites[["chr"]])

@@ -40,6 +40,8 @@ SAVED = {
     "no last line break": str.rstrip,
     "notes and blank lines": lambda text: "# made today\nbrowser hide all\n" + text.replace("\n", "\n\n", 9),
     "shuffled": shuffled,
+    "titles": lambda text: "Sample one\nof the pilot\n" + text,
+    "joined": lambda text: re.sub(r"\n(?=chr2)", "\ntrack type=bedGraph\n# next\n", text, count=1),
     "Ensembl's names": lambda text: re.sub(r"chr(?=\d)", "", text),
     "RefSeq's names": lambda text: re.sub(r"chr(\d)", r"NC_00000\1.11", text),
     "a spike-in first": lambda text: (
@@ -102,6 +104,7 @@ def test_a_bedgraph_gives_levels_without_depth(read, sites, scale, caplog):
 def test_uncovered_rows_are_passed_over(read, sites):
     empty = "\t".join(map(str, (*bed9("chr1", 5_000, "+", "5mC", 0, "0,0,0"), 0, "nan"))) + "\n"
     assert_counts(read(empty + FORMS["modbam2bed"](sites)), sites)
+    assert_counts(read("chr1\t5000\t5000\tNA\t0\t0\n" + bismark(sites)), sites)
 
 
 def six(cells):
@@ -122,6 +125,7 @@ REFUSED = {
     "depths": (six(lambda m, u, x: (10 * (m + u),)), "not between 0 and 100%"),
     "tiles": (writer(lambda c, p, s, m, u, x: (c, p, p + 99, x, m, u)), "as chr1:100-200"),
     "tiles after CpGs": (lambda sites: bismark(sites) + "chr3\t1\t99\t50\t1\t1\n", "spans more than one CpG"),
+    "scaffolds": (lambda _: "".join(f"tig{n}\t5\t9\t3\t7\n" for n in range(60)), "is not read"),
     "DSS": (writer(lambda c, p, s, m, u, x: (c, p, m + u, m), head="chr\tpos\tN\tX\n"), "is not read"),
     "6mA": (lambda sites: modkit(sites).replace("\tm\t", "\ta\t"), "no 5mC at CpGs"),
     "CHH motif": (lambda sites: modkit(sites).replace("\tm\t", "\tm,CHH,0\t"), "no 5mC at CpGs"),

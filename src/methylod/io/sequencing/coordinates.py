@@ -4,6 +4,7 @@ import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -45,12 +46,13 @@ def _manifest_table(manifest: manifests.Manifest, request: Request) -> pd.DataFr
 
 def _table(source: Table, request: Request) -> pd.DataFrame:
     """The library's rows, indexed by probe. A manifest is large, so it is scanned like a matrix."""
-    if isinstance(source, pd.DataFrame):
+    if isinstance(source, pd.DataFrame) or Path(source).suffix.lower() == ".xlsx":
         table = read_sheet(source)
         named = (name for name in table if holds_probes(table[name].iloc[:200], request.library))
         return table.set_index(next(named, table.columns[0]))
-    if Path(source).suffix.lower() == ".zip" and not re.search(r"(?i)\.(csv|tsv|txt|bed)\.zip$", str(source)):
-        return _manifest_table(manifests.load_manifest(source), request)
+    if Path(source).suffix.lower() == ".zip":
+        with suppress(InputError):  # Illumina's archives hold several files. Any other is read below.
+            return _manifest_table(manifests.load_manifest(source), request)
     if compression.kind(Path(source)) != "text":
         raise InputError(f"{source} is not a text table of coordinates. Save it as CSV.")
     layout = sniff(Path(source), request.library)
@@ -117,6 +119,11 @@ def _regions(names: list[str]) -> pd.DataFrame:
         for name in names
         if (region := REGION.fullmatch(name.strip()))
     }
+    if odd := [name for name, (_, start, end, _) in places.items() if not start <= end < 1 << 31]:
+        raise InputError(
+            f"The regions {listed(odd, 3)} end before their start, or past any chromosome. Name them as "
+            "chr1:100-200."
+        )
     return pd.DataFrame(list(places.values()), list(places), ["chr", "start", "end", "is_cpg"])
 
 

@@ -17,7 +17,7 @@ _TOLERANCE = 0.0101
 _TYPES = dict.fromkeys(("strand", "base", "context", "code", "name"), TEXT)
 _TYPES |= dict.fromkeys(("percent", "fraction", "level"), pa.float64())
 # Codes of the SAM tags specification, ChEBI numbers, and modbam2bed's names.
-_5MC = r"^(m|C|27551|5mC|modC)(,|$)"
+_5MC = r"^(m|C|27551|5mC|modC|\.)(,|$)"
 _OTHER_MARK = (
     r"^([hfcgebaon]|76792|76793|76794|21839|28871|[45](hm|f|ca)[CU]|4mC|6mA|[58]oxoG|Xao|mod[AGTUN])(,|$)"
 )
@@ -56,9 +56,9 @@ def _has(column: pa.DictionaryArray, pattern: str) -> np.ndarray:
 def _columns(file: CountsFile, format_: Format, lines: Lines) -> Columns:
     roles = {role: number for role, number in format_.roles.items() if role != "chromosome"}
     types = {number: _TYPES.get(role, pa.uint32()) for role, number in roles.items()}
-    found = columns_of(file, lines.text, types, lines.numbers.__getitem__)
+    found = columns_of(file, lines.text, types, lines.numbers.__getitem__, missing=["NA"])
     return {
-        role: found[number] if types[number] == TEXT else found[number].to_numpy().astype(np.float64)
+        role: found[number] if types[number] == TEXT else np.asarray(found[number], np.float64)
         for role, number in roles.items()
     }
 
@@ -79,6 +79,8 @@ def _counts(columns: Columns) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndar
     faults = {}
     if "end" in columns:
         faults["the row spans more than one CpG"] = ~np.isin(columns["end"] - columns["start"], (0, 1, 2))
+    if "depth" in columns and "unmethylated" in columns:
+        faults["its counts do not add up to its coverage"] = depth != columns["depth"]
     if stated is None:
         methylated = columns["methylated"]
     else:

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-_NUMBER = r"(?i:-?nan|\d*\.?\d+(e[-+]?\d+)?)"
+_NUMBER = r"(?i:-?nan|na|\d*\.?\d+(e[-+]?\d+)?)"
 # What a column can hold, and how its cells look. Any other word in a format is a pattern for a column that
-# is not read.
+# is not read, and "..." at its end stands for any further counts.
 ROLES = {
     "chromosome": r"[^\t]+",
     "start": r"\d+",
@@ -53,6 +53,8 @@ class Format:
     def matches(self, cells: list[str]) -> bool:
         """Whether a row has this format's form. Only its numbers can tell between some of them."""
         words = self.columns.split()
+        if words[-1] == "...":
+            words[-1:] = ["#"] * (len(cells) - len(words) + 1)
         return (
             len(cells) == len(words)
             and all(map(re.fullmatch, (_PATTERNS.get(word, word) for word in words), cells))
@@ -83,18 +85,27 @@ FORMATS = (
     # Also MethylDackel's. Bismark's --ffs adds three wider contexts.
     Format("cytosine report", "chromosome position strand methylated unmethylated context -", _BISMARK),
     Format("cytosine report", "chromosome position strand methylated unmethylated context - - - -", _BISMARK),
-    Format("methylKit", "- chromosome position strand depth percent -", _METHYLDACKEL),
+    Format(
+        "methylKit",
+        "- chromosome position strand depth percent -",
+        _METHYLDACKEL,
+        hallmark=r"^\S+\D(\d+)\t\S+\t\1\t",
+    ),
+    Format(
+        "methylKit",
+        "chromosome start end strand depth methylated unmethylated",
+        "github.com/al2na/methylKit: the tabix files of methylRawDB in inst/extdata",
+    ),
     Format(
         "modkit pileup-hemi",
         _bedmethyl("# - # # # # # # #", name=r"[-\w]+,[-\w]+,[ACGT]"),
         "github.com/nanoporetech/modkit: book/src/intro_pileup_hemi.md",
         refusal="It counts patterns of both strands. Run `modkit pileup --cpg` on the reads instead.",
     ),
-    Format("modkit", _bedmethyl("depth percent methylated # # # # # #", name="code"), _MODKIT),
+    Format("modkit", _bedmethyl("depth percent methylated ...", name="code"), _MODKIT),
     # With --extended. Its coverage includes reads without a call, and earlier releases have fewer columns.
     Format("modbam2bed", _bedmethyl("# percent unmethylated methylated # # other", name="code"), _MODBAM2BED),
-    Format("modbam2bed", _bedmethyl("# percent unmethylated methylated # #", name="code"), _MODBAM2BED),
-    Format("modbam2bed", _bedmethyl("# percent unmethylated methylated #", name="code"), _MODBAM2BED),
+    Format("modbam2bed", _bedmethyl("# percent unmethylated methylated ...", name="code"), _MODBAM2BED),
     Format("modbam2bed", _bedmethyl("depth percent", "5mC|modC", "called", "0,0,0"), _MODBAM2BED),
     Format("ENCODE bedMethyl", _bedmethyl("depth level"), "encodeproject.org/data-standards/wgbs"),
     Format(

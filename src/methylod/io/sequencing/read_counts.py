@@ -6,8 +6,9 @@ import numpy as np
 from anndata import AnnData
 
 from methylod.datamodel.results import OK, READER_QC
+from methylod.datamodel.samples import DEPTH
 from methylod.errors import listed
-from methylod.io.blocks import DEPTH, Block
+from methylod.io.blocks import Block
 from methylod.io.sequencing import pooling
 from methylod.io.sequencing.cytosines import cytosines
 from methylod.io.sequencing.recognition import CountsFile

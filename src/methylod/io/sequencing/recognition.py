@@ -14,6 +14,7 @@ from methylod.io.sequencing.formats import FORMATS, READ, Format
 # No row of positions is this long, and a matrix's may be far longer.
 LONGEST_ROW = 1 << 16
 _HEAD_BYTES, _HEAD_ROWS = 1 << 17, 50
+_MOST_TITLES = 6
 _NOTE = re.compile(r"#|(track|browser)\s|\s*$")
 _CHROMOSOME = re.compile(r"(?i)chr[\w.]+")
 # Files that have a readable form, but by their name, track line or header hold something else.
@@ -62,7 +63,9 @@ def _holds_positions(rows: list[list[str]]) -> bool:
             repeats = name == 0 and 2 * len(set(names)) <= len(names)
             if repeats or all(map(_CHROMOSOME.fullmatch, names)):
                 return True
-    return False
+    # Intervals on scaffolds, each of which may have a single row.
+    pairs = [row[1:3] for row in rows if len(row) > 2 and all(map(str.isdecimal, row[1:3]))]
+    return len(pairs) == len(rows) > 20 and all(1 < float(end) >= float(start) for start, end in pairs)
 
 
 def _checked(file: CountsFile, heading: str) -> CountsFile:
@@ -102,16 +105,17 @@ def recognise(path: Path, library: Collection[str] = ()) -> CountsFile | None:
     unread = False
     for separator in separators:
         rows = [_cells(lines[n], separator) for n in numbers]
-        has_header = len(rows) > 1 and not any(map(str.isdigit, rows[0][1:3]))
-        body = rows[has_header:]
+        numeric = (n for n, row in enumerate(rows[:_MOST_TITLES]) if any(map(str.isdigit, row[1:3])))
+        start = next(numeric, 0)
+        body = rows[start:]
         if holds_probes([cell for row in rows for cell in row[:1]], library):
             return None
         formats, positions = _formats(body[0]), _holds_positions(body[: max(1, len(body) - 1)])
-        if has_header and holds_probes(rows[0][:64], library):
+        if holds_probes([cell for row in rows[:start] for cell in row[:64]], library):
             return None
         suffices = positions and not any(format_.hallmark for format_ in formats)
         if formats and (suffices or all(formats[0] in _formats(row) for row in body)):
-            first = numbers[has_header]
+            first = numbers[start]
             file = CountsFile(path, formats, separator, first + 1, len(body[0]))
             return _checked(file, " ".join(lines[:first]))
         unread |= positions and not holds_probes([cell for row in body for cell in row[:64]], library)

@@ -16,6 +16,7 @@ from methylod.io.text.prefetch import overlapped
 
 TEXT = pa.dictionary(pa.int32(), pa.string())
 _BLOCK = 1 << 22
+_NOTE = re.compile(rb"(?m)^(#|track\s).*")
 _NEAR = 100
 # Rows from all over each block, so that a library's few rows need not settle the format alone.
 _WITNESSES = 64
@@ -37,7 +38,11 @@ class Scan(NamedTuple):
 
 
 def columns_of(
-    file: CountsFile, text: bytes, types: Mapping[int, pa.DataType], line_of: Callable[[int], int]
+    file: CountsFile,
+    text: bytes,
+    types: Mapping[int, pa.DataType],
+    line_of: Callable[[int], int],
+    missing: Sequence[str] = (),
 ) -> dict[int, pa.Array]:
     """The numbered columns of some lines. `line_of` gives a row's line in the file, for the message."""
     try:
@@ -51,7 +56,7 @@ def columns_of(
             csv.ConvertOptions(
                 include_columns=list(map(str, types)),
                 column_types={str(number): kind for number, kind in types.items()},
-                null_values=[],
+                null_values=list(missing),
             ),
         )
     except pa.ArrowInvalid as error:
@@ -60,6 +65,16 @@ def columns_of(
             f"{file.path} is truncated or has a bad row: {fault}. Copy it again, or remove that line."
         ) from error
     return {number: column.combine_chunks() for number, column in zip(types, table.columns, strict=True)}
+
+
+def _line_ends(block: bytes) -> np.ndarray:
+    return np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n")) + 1
+
+
+def _has_notes(block: bytes, ends: np.ndarray) -> bool:
+    """Whether a line may be a comment or a track line, as where files were joined."""
+    firsts = np.frombuffer(block, np.uint8).take(ends[:-1])
+    return block.startswith((b"#", b"t")) or bool(((firsts == ord("#")) | (firsts == ord("t"))).any())
 
 
 def _blocks(file: CountsFile) -> Iterator[tuple[int, bytes, np.ndarray]]:
@@ -71,7 +86,7 @@ def _blocks(file: CountsFile) -> Iterator[tuple[int, bytes, np.ndarray]]:
         while block := stream.read(_BLOCK):
             block += (rest := stream.readline(LONGEST_ROW))
             block = block if block.endswith(b"\n") else block + b"\n"
-            ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n")) + 1
+            ends = _line_ends(block)
             if len(rest) == LONGEST_ROW:
                 raise InputError(
                     f"{file.path}, line {number + len(ends) - 1:,} is longer than {LONGEST_ROW:,} bytes, so "
@@ -106,6 +121,9 @@ def _sift(
     file: CountsFile, library: Places, number: int, block: bytes, ends: np.ndarray
 ) -> tuple[Sequence[Lines], np.ndarray, int]:
     block = block.replace(b" ", b"\t") if file.separator == " " else block
+    if _has_notes(block, ends):
+        block = _NOTE.sub(b"", block)
+        ends = _line_ends(block)
     offsets = np.concatenate([[0], ends])
     filled = np.flatnonzero(np.diff(offsets) > len(b"\r\n"))  # Arrow passes over blank lines.
     if not len(filled):
