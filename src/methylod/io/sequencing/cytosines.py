@@ -75,7 +75,7 @@ def _counts(columns: Columns) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndar
     elif "called" in columns:  # Both it and the product were rounded down.
         depth = np.ceil(columns["depth"] * columns["called"] / 1000)
     else:
-        depth = columns["depth"] if "depth" in columns else np.isfinite(stated).astype(np.float64)
+        depth = columns["depth"] if "depth" in columns else np.isfinite(columns["level"]).astype(np.float64)
     faults = {}
     if "end" in columns:
         faults["the row spans more than one CpG"] = ~np.isin(columns["end"] - columns["start"], (0, 1, 2))
@@ -121,7 +121,9 @@ def _cpg_methylation(file: CountsFile, columns: Columns, size: int) -> np.ndarra
     if "context" in columns:
         kept &= _has(columns["context"], _CPG)
     if not kept.any():
-        marks = next(columns[role] for role in ("context", "code", "name") if role in columns)
+        marks: pa.DictionaryArray = next(
+            columns[role] for role in ("context", "code", "name") if role in columns
+        )
         raise InputError(
             f"{file.path} holds no 5mC at CpGs: its rows are marked {listed(marks.dictionary.tolist(), 4)}. "
             "Give the file of 5mC calls at CpGs."
