@@ -14,6 +14,7 @@ from paths import ROOT
 import methylod as ml
 from methylod.datamodel import h5ad
 from methylod.datamodel.cell_types import usual_abundance
+from methylod.datamodel.layered import Layered
 from methylod.io import download
 from methylod.references._catalogue import entries
 
@@ -89,7 +90,7 @@ def test_the_catalogue_pins_the_real_files(shared):
     assert catalogue["available"].all()
     for entry in catalogue.query("kind != 'data set'").itertuples():
         reference = ml.references.load(entry.name)
-        assert f"{len(reference.probes):,} CpGs" in entry.content
+        assert f"{len(Layered.of(reference).libraries[0].probes):,} CpGs" in entry.content
         assert ml.tl.limits(reference).eval("0 < lob < lod < 1").all()
 
 

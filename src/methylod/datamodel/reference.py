@@ -174,6 +174,19 @@ class Reference:
         smaller.uns.pop("calibration", None)  # Nor is this one's; the controls stay, and are judged anew.
         return Reference(smaller)
 
+    def select(self, cell_types: Sequence[str]) -> "Reference":
+        """The same reference with only these cell types, for samples that cannot hold the others."""
+        self.refuse_if_calibrated("leave out cell types")
+        kept = sorted(set(self.positions(cell_types)))
+        if len(kept) < 2:
+            raise InputError(
+                f"A fit needs two cell types of {self.name} or more: {listed(self.cell_types, 30)}."
+            )
+        fewer = Reference.from_arrays(self.adata[np.isin(self.labels, kept)], **self.about)
+        if "precision_slopes" in self.adata.varm:
+            fewer.adata.varm["precision_slopes"] = self.adata.varm["precision_slopes"][:, kept]
+        return fewer
+
     def merge(self, groups: Mapping[str, Sequence[str]]) -> "Reference":
         """Pool types under new names, as in `{"T": ["CD4T", "CD8T"]}`.
 

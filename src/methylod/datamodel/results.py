@@ -27,8 +27,8 @@ from methylod.errors import InputError
 from methylod.options import KEY, Constraint, Model
 
 OK, POOR_FIT, TOO_FEW_CPGS, NO_FIT = "ok", "poor_fit", "too_few_cpgs", "no_fit"
-POOR_FIT_RMSE = 0.1  # CETYGO's threshold (Vellame et al. 2023).
-POOR_FIT_TOTAL = 0.2  # How far from 1 the fractions may sum.
+POOR_FIT_RMSE = 0.1  # For results that record no limit of their own.
+POOR_FIT_TOTAL = 0.2
 # Readers put per-sample findings here. A `status` other than "ok" withholds that sample's estimates.
 READER_QC = "array_qc"
 
@@ -108,6 +108,8 @@ class Record(TypedDict):
     reference: dict[str, str]
     refinements: dict[str, dict[str, str]]
     coverage: pd.DataFrame
+    reported_as: NotRequired[list[str]]  # For each fitted type, where some are added up.
+    fit_limit: NotRequired[float]
     libraries: NotRequired[dict[str, Library]]
     reads: NotRequired[str]  # How sequenced samples were weighted, as a sentence.
     calibration: NotRequired[CalibrationRecord]
@@ -239,6 +241,11 @@ class Result:
     def limits(self) -> pd.DataFrame:
         self._read("lob")
         return self.record["limits"]
+
+    @property
+    def fit_limit(self) -> float:
+        """The RMSE above which a sample fits the library poorly."""
+        return float(self.record.get("fit_limit", POOR_FIT_RMSE)) if self.has_record else POOR_FIT_RMSE
 
     def definitions(self, table: Literal["ratios", "lineages"]) -> dict[str, str]:
         """How each ratio or lineage is made. The names are values, as h5ad keys cannot hold "/"."""

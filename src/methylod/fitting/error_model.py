@@ -8,10 +8,18 @@ import numpy as np
 import pandas as pd
 
 from methylod.core.errors.limit_search import Limits
-from methylod.core.estimators.hierarchy import Uncertainty, nested_fractions, nested_uncertainty
+from methylod.core.estimators.hierarchy import (
+    Uncertainty,
+    nested_fractions,
+    nested_uncertainty,
+    share_uncertainty,
+    shares_of,
+)
+from methylod.core.stats.ratios import JointError
 from methylod.datamodel.composition import composition_of
 from methylod.datamodel.reference import Reference
 from methylod.datamodel.results import Parameters
+from methylod.fitting import layered_limits
 from methylod.fitting.fit import Fit, Stage
 from methylod.fitting.settings import Settings
 from methylod.options import Model, check_choice
@@ -66,18 +74,21 @@ class ErrorModel(ABC):
     def of_fit(self, fit: Fit) -> tuple[Uncertainty, pd.DataFrame]:
         """`uncertainty` through all stages of a fit."""
         self.check(fit)
-        (error, table), fractions = self.uncertainty(fit.main), fit.main.final
-        names = fit.main.reference.cell_types
-        for parent, stage in fit.refinements:
-            fine_error, fine_table = self.uncertainty(stage)
-            error = nested_uncertainty(fractions, error, stage.final, fine_error, parent)
-            # The fine limits are shares of the parent, so they are scaled by its median fraction.
-            scaled = fine_table.select_dtypes("number") * pd.Series(fractions[:, parent]).median()
-            table = pd.concat([table[table["cell_type"] != names[parent]], fine_table.assign(**scaled)])
-            names = names[:parent] + names[parent + 1 :] + stage.reference.cell_types
-            fractions = nested_fractions(fractions, stage.final, parent)
+        errors, tables = zip(*map(self.uncertainty, fit.stages), strict=True)
+        error, fractions, parent_shares = errors[0], fit.main.final, []
+        for stage, fine_error, split in list(zip(fit.stages, errors, fit.layers.splits, strict=True))[1:]:
+            fine, fine_error = (
+                shares_of(stage.final, split.own),
+                share_uncertainty(stage.final, fine_error, split.own),
+            )
+            parent_shares.append(pd.Series(fractions[:, split.parent]).median())
+            error = nested_uncertainty(fractions, error, fine, fine_error, split.parent)
+            fractions = nested_fractions(fractions, fine, split.parent)
+        if fit.layers.sums:
+            error = JointError(fractions, error).of_sums(list(fit.layers.members.values()))
         for part in error:
             part[np.isnan(fractions[:, 0])] = np.nan
+        table = layered_limits.joined(fit.layers, tables, parent_shares)
         return error, table.set_axis(np.arange(len(table)).astype(str))
 
 

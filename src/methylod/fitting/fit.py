@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import cast
 
 import numpy as np
@@ -11,14 +12,16 @@ from anndata import AnnData
 
 from methylod import __version__
 from methylod.core.controls.correction import Corrected
+from methylod.core.estimators import fit_check
 from methylod.core.estimators.depth import ENOUGH_READS
-from methylod.core.estimators.hierarchy import nested_fractions
+from methylod.core.estimators.hierarchy import nested_fractions, shares_of
 from methylod.core.estimators.interface import Estimator
-from methylod.core.estimators.projection import fit_score
 from methylod.datamodel import results
+from methylod.datamodel.cell_types import usual_abundance
+from methylod.datamodel.layered import Layered
 from methylod.datamodel.reference import Reference
 from methylod.datamodel.samples import Samples, coverage, fewest_cpgs
-from methylod.errors import InputError, listed, unknown
+from methylod.errors import listed
 
 log = logging.getLogger("methylod")
 
@@ -36,8 +39,8 @@ class Stage:
     samples: Samples
     fractions: np.ndarray
     rmse: np.ndarray
-    spread: np.ndarray
     n_cpgs: np.ndarray
+    fits_poorly: np.ndarray
     corrected: Corrected | None = None  # By the reference's controls, if it has any.
     calibration: results.CalibrationRecord | None = None
 
@@ -55,35 +58,37 @@ class Stage:
         """The numbers of the samples that have estimates."""
         return np.flatnonzero(~np.isnan(self.fractions).any(axis=1))
 
-    @property
-    def fits_poorly(self) -> np.ndarray:
-        """Values with no signal can have a small RMSE, but their total is off or a constant fits better."""
-        flat = self.rmse > np.maximum(1.05 * self.spread, 0.01)
-        return (
-            (self.rmse > results.POOR_FIT_RMSE)
-            | flat
-            | (np.abs(self.fractions.sum(axis=1) - 1) > results.POOR_FIT_TOTAL)
-        )
+
+def fit_limit(reference: Reference) -> float:
+    return fit_check.rmse_limit(reference.library, is_blood=usual_abundance(reference.cell_types) is not None)
 
 
 def fit_stage(samples: Samples, estimate: Estimator, withheld: np.ndarray) -> Stage:
     means, fewest = samples.reference.library, fewest_cpgs(samples.reference)
-    samples = samples.for_estimator(estimate)
+    samples, limit = samples.for_estimator(estimate), fit_limit(samples.reference)
 
     def fit_block(rows: np.ndarray, betas: np.ndarray) -> tuple[np.ndarray, ...]:
         fractions = estimate(means, betas, samples.precisions(estimate, rows, betas))
-        return fractions, *fit_score(means, betas, fractions)
+        return fractions, *fit_check.score(means, betas, fractions, limit, samples.depth(rows))
 
-    fractions, rmse, spread, n_cpgs = map(
+    fractions, rmse, n_cpgs, fits_poorly = map(
         np.concatenate, zip(*samples.in_blocks(fit_block, "Deconvolving"), strict=True)
     )
     failed = withheld | (n_cpgs < fewest) | np.isnan(rmse)
     fractions[failed], rmse[failed] = np.nan, np.nan
-    return Stage(samples, fractions, rmse, spread, n_cpgs)
+    return Stage(samples, fractions, rmse, n_cpgs, fits_poorly)
+
+
+def reported(layers: Layered, fractions: list[np.ndarray]) -> np.ndarray:
+    """The fractions of the reported types, from those of each library."""
+    nested = fractions[0]
+    for fine, split in zip(fractions[1:], layers.splits[1:], strict=True):
+        nested = nested_fractions(nested, shares_of(fine, split.own), split.parent)
+    return layers.added_up(nested)
 
 
 class Fit:
-    """The main stage, and the stages that each split one type (the parent) of those before them."""
+    """A stage for each library: the main one, then those that each split one type of the stages before."""
 
     def __init__(
         self,
@@ -94,45 +99,33 @@ class Fit:
         layer: str | None,
         correct: Callable[[Stage], Stage] = lambda stage: stage,
     ) -> None:
-        main, self.estimate = Samples(adata, reference, layer), estimate
+        self.layers, self.estimate, self.layer = Layered.of(reference).refined(refine), estimate, layer
+        samples = [Samples(adata, library, layer) for library in self.layers.libraries]
         self.findings = results.checked_findings(adata.obsm.get(results.READER_QC), adata.obs_names)
         self.withheld = results.withheld(self.findings)
-        self.main = correct(fit_stage(main, estimate, self.withheld))
-        self.cell_types, self.fractions = main.reference.cell_types, self.main.final
-        self.uncorrected = self.main.fractions
-        self.refinements: list[tuple[int, Stage]] = []
-        self.layer, self.parents = layer, [""]
-        for parent, finer in refine.items():
-            self._refine(parent, correct(fit_stage(Samples(adata, finer, layer), estimate, self.withheld)))
+        self.stages = [correct(fit_stage(each, estimate, self.withheld)) for each in samples]
+        self.main, self.cell_types = self.stages[0], self.layers.cell_types
+        self.fractions = reported(self.layers, [stage.final for stage in self.stages])
+        self.uncorrected = reported(self.layers, [stage.fractions for stage in self.stages])
 
-    def _refine(self, parent: str, stage: Stage) -> None:
-        if parent not in self.cell_types:
-            raise unknown("cell type", parent, self.cell_types)
-        position, kept = self.cell_types.index(parent), [name for name in self.cell_types if name != parent]
-        if shared := set(kept) & set(stage.reference.cell_types):
-            raise InputError(
-                f"{stage.reference.name} repeats the cell types {listed(sorted(shared))}. Rename them."
-            )
-        self.cell_types = kept + stage.reference.cell_types
-        self.fractions = nested_fractions(self.fractions, stage.final, position)
-        self.uncorrected = nested_fractions(self.uncorrected, stage.fractions, position)
-        self.parents.append(parent)
-        self.refinements.append((position, stage))
-
-    @property
-    def stages(self) -> list[Stage]:
-        return [self.main, *(stage for _, stage in self.refinements)]
-
-    def _qc(self) -> pd.DataFrame:
-        total = self.uncorrected.sum(axis=1)
+    @cached_property
+    def status(self) -> np.ndarray:
         too_few = np.any([stage.n_cpgs < fewest_cpgs(stage.reference) for stage in self.stages], axis=0)
+        poor = self.main.fits_poorly
+        for stage, split in zip(self.stages, self.layers.splits, strict=True):
+            # A library of one parent's parts alone is not meant to describe the whole sample.
+            poor = poor | (stage.fits_poorly & (len(split.own) < len(stage.reference.cell_types)))
         statuses = np.array(
             [results.OK, results.POOR_FIT, results.NO_FIT, results.TOO_FEW_CPGS], dtype=object
         )
-        status = statuses[np.where(np.isnan(total), 2 + too_few, self.main.fits_poorly)]
+        status = statuses[np.where(np.isnan(self.uncorrected[:, 0]), 2 + too_few, poor)]
         if self.withheld.any():
             status[self.withheld] = self.findings["status"].to_numpy()[self.withheld]
-        own = {"status": status, "n_cpgs": self.main.n_cpgs, "fit_rmse": self.main.rmse, "total": total}
+        return status
+
+    def _qc(self) -> pd.DataFrame:
+        total = self.uncorrected.sum(axis=1)
+        own = {"status": self.status, "n_cpgs": self.main.n_cpgs, "fit_rmse": self.main.rmse, "total": total}
         if likeness := [stage.corrected.likeness for stage in self.stages if stage.corrected]:
             own["likeness"] = np.min(likeness, axis=0)
         if (zeros := np.sum([stage.samples.n_zeros_dropped for stage in self.stages], axis=0)).any():
@@ -157,7 +150,7 @@ class Fit:
                 "parent": parent,
                 "layer": self.layer or "",
             }
-            for number, (stage, parent) in enumerate(zip(self.stages, self.parents, strict=True))
+            for number, (stage, parent) in enumerate(zip(self.stages, self.layers.parents, strict=True))
         }
 
     def store(self, result: results.Result, parameters: Mapping[str, object]) -> None:
@@ -174,8 +167,11 @@ class Fit:
             "reference": described[0],
             "refinements": {str(number): each for number, each in enumerate(described[1:], 1)},
             "libraries": self._libraries(),
+            "fit_limit": fit_limit(self.main.reference),
             "coverage": found.set_axis(found.index.astype(str)),
         }
+        if self.layers.sums:
+            record["reported_as"] = self.layers.reported_as
         if (depth := self.main.samples.depth()) is not None and not np.isnan(depth).all():
             record["reads"] = _WEIGHTED if self.estimate.takes_precisions else _UNWEIGHTED
             log.info("%s", record["reads"])

@@ -8,10 +8,10 @@ import pandas as pd
 
 from methylod import parallel
 from methylod.core.errors.repeatability import MOST_SAMPLES, CohortNoise, fewest_samples
-from methylod.core.estimators.hierarchy import nested_fractions
 from methylod.core.estimators.registry import estimator
 from methylod.datamodel.results import OK, Result
 from methylod.fitting import stored
+from methylod.fitting.fit import reported
 from methylod.options import SEED, Method
 
 log = logging.getLogger("methylod")
@@ -31,7 +31,7 @@ def _noise_sd(result: Result, levels: list[stored.Level], rows: np.ndarray) -> p
     parameters = result.record["parameters"]
     # A user's function is not saved with a result, so the projection stands for it.
     method = cast(Method, parameters["method"] if parameters["method"] in get_args(Method) else "cp")
-    estimate = estimator(method, parameters["constraint"])
+    estimate, layers = estimator(method, parameters["constraint"]), stored.layers(result)
     samples = [level.samples.for_estimator(estimate) for level in levels]
     noises: list[CohortNoise] = []
     for level, own in zip(levels, samples, strict=True):
@@ -44,10 +44,7 @@ def _noise_sd(result: Result, levels: list[stored.Level], rows: np.ndarray) -> p
         for noise, own in zip(noises, samples, strict=True):
             betas = noise.replicates(chosen, lenders, rng)
             fits.append(estimate(noise.means, betas, own.precisions(estimate, rows[lenders], betas)))
-        fractions, *finer = fits
-        for level, fine in zip(levels[1:], finer, strict=True):
-            fractions = nested_fractions(fractions, fine, level.parent)
-        return fractions
+        return reported(layers, fits)
 
     def differences(block: slice) -> np.ndarray:
         chosen = np.arange(block.start, block.stop) % len(rows)
@@ -55,7 +52,7 @@ def _noise_sd(result: Result, levels: list[stored.Level], rows: np.ndarray) -> p
         return replicate(chosen, rng) - replicate(chosen, rng)
 
     blocks = parallel.blocks(min(_MOST_PAIRS, estimate.usual_mixtures), _PAIRS_A_BLOCK)
-    found = pd.DataFrame(np.vstack(parallel.each(differences, blocks)), columns=levels[-1].cell_types)
+    found = pd.DataFrame(np.vstack(parallel.each(differences, blocks)), columns=layers.cell_types)
     return np.sqrt((found**2).mean() / 2)
 
 

@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 
 from methylod.core.stats import ratios
+from methylod.datamodel.layered import Layered
 from methylod.datamodel.reference import Reference
 from methylod.datamodel.results import Library, Result
 from methylod.datamodel.samples import Samples
 from methylod.errors import InputError
 
-# For a result that records no library. It is the usual size of a blood library's stand-ins.
+# For a sum, or a result that records no library. It is the usual size of a blood library's stand-ins.
 _USUAL_STAND_IN = 0.002
 
 
@@ -34,26 +35,31 @@ def libraries(result: Result) -> list[Library]:
     return [found[str(number)] for number in range(len(found))]
 
 
-def levels(result: Result) -> list[Level]:
-    """The fit's libraries, each with the samples' betas."""
+def layers(result: Result) -> Layered:
+    """The fit's libraries, as far as their means go."""
     if "libraries" not in result.record:
         raise InputError(
             f"These results are from methylod {result.record['version']}, which did not keep the library "
             "with them. Run the samples again with this version."
         )
-    found: list[Level] = []
-    for library in libraries(result):
-        means = pd.DataFrame(library["means"], library["probes"], library["cell_types"])
-        reference = Reference.from_means(means, name=library["name"])
-        before = found[-1].cell_types if found else []
-        kept = [name for name in before if name != library["parent"]]
-        own = [k for k, name in enumerate(reference.cell_types) if name not in kept]
-        samples = Samples(result.adata, reference, library["layer"] or None)
-        parent = before.index(library["parent"]) if found else -1
-        found.append(Level(samples, parent, own, kept + [reference.cell_types[k] for k in own]))
-    if set(found[-1].cell_types) != set(result.proportions):
+    found = libraries(result)
+    tables = [pd.DataFrame(each["means"], each["probes"], each["cell_types"]) for each in found]
+    references = [
+        Reference.from_means(table, name=each["name"]) for table, each in zip(tables, found, strict=True)
+    ]
+    whole = Layered.stored(
+        references, [each["parent"] for each in found], result.record.get("reported_as", [])
+    )
+    if set(whole.cell_types) != set(result.proportions):
         raise InputError(f"obsm['{result.key}'] no longer has its library's cell types. Call ml.run again.")
-    return found
+    return whole
+
+
+def levels(result: Result) -> list[Level]:
+    """The fit's libraries, each with the samples' betas."""
+    whole, layer = layers(result), libraries(result)[0]["layer"] or None
+    pairs = zip(whole.libraries, whole.splits, strict=True)
+    return [Level(Samples(result.adata, library, layer), *split) for library, split in pairs]
 
 
 def stand_ins(result: Result) -> np.ndarray:

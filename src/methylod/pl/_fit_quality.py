@@ -2,7 +2,7 @@ from anndata import AnnData
 from matplotlib.axes import Axes
 
 from methylod.datamodel import results
-from methylod.datamodel.results import POOR_FIT_RMSE, Result
+from methylod.datamodel.results import Result
 from methylod.options import KEY
 from methylod.pl._colors import ALERT, BLUE, GREY
 from methylod.pl.common import MOST_VECTOR_DOTS, labelled_axes, percentages, with_legend
@@ -25,12 +25,13 @@ def fit_quality(adata: AnnData, *, key: str = KEY, ax: Axes | None = None) -> Ax
     matplotlib.axes.Axes
         The plot. Save it with `.figure.savefig(path)`.
     """
-    qc = Result(adata, key).qc.loc[percentages(adata, key).index]
+    result = Result(adata, key)
+    qc, limit = result.qc.loc[percentages(adata, key).index], result.fit_limit
     poor = qc["status"] == results.POOR_FIT
     ax = labelled_axes(ax, "Sum of the estimates (%)", "Fit error (RMSE of betas)")
-    ax.update_datalim([(90, 0), (100, 1.1 * POOR_FIT_RMSE)])
+    ax.update_datalim([(90, 0), (100, 1.1 * limit)])
     for rows, colour, word in ((qc[~poor], BLUE, "Good"), (qc[poor], ALERT, "Poor")):
         label, many = f"{word} fit ({len(rows):,})", len(rows) > MOST_VECTOR_DOTS
         ax.plot(100 * rows["total"], rows["fit_rmse"], ".", color=colour, label=label, rasterized=many)
-    ax.axhline(POOR_FIT_RMSE, linestyle="dashed", color=GREY, label="Threshold")
+    ax.axhline(linestyle="dashed", color=GREY, label="Threshold")
     return with_legend(ax)

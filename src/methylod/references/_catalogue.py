@@ -51,8 +51,8 @@ class Entry(NamedTuple):
 def entries() -> dict[str, Entry]:
     found: dict[str, Entry] = {}
     for name, stated in tomllib.loads(shipped("catalogue.toml").read_text()).items():
-        inherited = found[stated.pop("like")]._asdict() | {"refine": {}} if "like" in stated else {}
-        found[name] = Entry(**inherited | stated | {"name": name})
+        like = found.get(stated.pop("like", ""))
+        found[name] = like._replace(name=name, **{"refine": {}} | stated) if like else Entry(name, **stated)
     return found
 
 

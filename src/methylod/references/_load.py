@@ -1,6 +1,7 @@
 """From a name, a file or a table to a Reference."""
 
 import logging
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import TypeAlias
@@ -10,6 +11,7 @@ from anndata import AnnData
 
 from methylod import io
 from methylod.datamodel import h5ad
+from methylod.datamodel.layered import Layered, saved_reference
 from methylod.datamodel.probes import match
 from methylod.datamodel.reference import Reference
 from methylod.errors import InputError, unknown
@@ -34,11 +36,12 @@ def _tables_in(path: Path) -> dict[str, pd.DataFrame]:
 def _from_catalogue(entry: Entry) -> Reference:
     tables = _tables_in(fetch(entry.name)[0])
     (means,) = [tables[entry.table]] if entry.table else tables.values()
-    return Reference.from_means(means.rename(columns=entry.names), **entry.about)
+    reference = Reference.from_means(means.rename(columns=entry.names), **entry.about)
+    finer = [(parent, _from_catalogue(entries()[name])) for parent, name in entry.refine.items()]
+    return Layered(reference, finer) if finer else reference
 
 
-def load(source: ReferenceLike) -> Reference:
-    """A reference from a catalogue name, a saved `.h5ad`, or a table of means (CpGs x cell types)."""
+def _as_it_is(source: ReferenceLike) -> Reference:
     if isinstance(source, Reference):
         return source
     if isinstance(source, pd.DataFrame):
@@ -52,8 +55,61 @@ def load(source: ReferenceLike) -> Reference:
     if not path.exists() and not path.suffix:
         raise unknown("reference", source, libraries)
     if path.exists() and compression.kind(path) == "h5ad":
-        return Reference(h5ad.load(path, "reference"))
+        return saved_reference(h5ad.load(path, "reference"))
     return Reference.from_means(io.read_means(path), name=path.name)
+
+
+def _merged(reference: Reference, groups: Mapping[str, Sequence[str]]) -> Reference:
+    """Sums of separate estimates are more accurate than a pooled profile, if the types can be told apart."""
+    if not isinstance(reference, Layered):
+        from methylod.core.estimators.projection import aliased_types
+
+        aliased = {reference.cell_types[k] for k in aliased_types(reference.library)}
+        pooled = {name: parts for name, parts in groups.items() if aliased & set(parts)}
+        reference = reference.merge(pooled) if pooled else reference
+        groups = {name: parts for name, parts in groups.items() if name not in pooled}
+    return Layered.of(reference).merge(groups) if groups else reference
+
+
+def load(
+    source: ReferenceLike,
+    *,
+    refine: Mapping[str, ReferenceLike] | None = None,
+    cell_types: Sequence[str] | None = None,
+    merge: Mapping[str, Sequence[str]] | None = None,
+) -> Reference:
+    """Open a reference, and change which cell types it reports. The changes apply in the order listed.
+
+    Parameters
+    ----------
+    source
+        A name from `catalogue`, a saved `.h5ad`, or a table of means with CpGs in rows and types in columns.
+    refine
+        Split types by finer references, as in `{"IC": "epidish-immune-sub7"}`.
+    cell_types
+        Fit only these types, for samples that cannot hold the others.
+    merge
+        Report sums, as in `{"T": ["CD4T", "CD8T"]}`. The types are still fitted one by one, which is more
+        accurate than pooling their profiles as `Reference.merge` does.
+
+    Returns
+    -------
+    Reference
+        It can be saved with its changes.
+
+    Examples
+    --------
+    >>> import methylod as ml
+    >>> lymphocytes = ["CD8T", "CD4T", "NK", "Bcell"]
+    >>> sorted(ml.references.load("blood-epic", merge={"Lymph": lymphocytes}).cell_types)
+    ['Lymph', 'Mono', 'Neu']
+    """
+    reference = _as_it_is(source)
+    if refine:
+        reference = Layered.of(reference).refined({name: load(finer) for name, finer in refine.items()})
+    if cell_types is not None:
+        reference = reference.select([cell_types] if isinstance(cell_types, str) else cell_types)
+    return _merged(reference, merge) if merge else reference
 
 
 def choose(adata: AnnData) -> Reference:

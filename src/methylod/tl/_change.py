@@ -44,12 +44,16 @@ def _consecutive(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     return order[:-1][same], order[1:][same]
 
 
-def _sums(result: Result, cell_types: list[str]) -> dict[str, list[int]]:
+def _sums(result: Result) -> dict[str, list[int]]:
     """Each type, and each lineage that has several. One that shares a type's name ends in _total."""
+    fitted = stored.layers(result).members
+    cell_types = list(fitted)
     lineages = lineage_members(cell_types, result.definitions("lineages") if result.has_intervals else None)
     pooled = {name: members for name, members in lineages.items() if len(members) > 1}
     named = {f"{name}_total" if name in cell_types else name: members for name, members in pooled.items()}
-    return {name: [k] for k, name in enumerate(cell_types)} | named
+    return fitted | {
+        name: [k for at in members for k in fitted[cell_types[at]]] for name, members in named.items()
+    }
 
 
 def _shares(levels: list[stored.Level], fractions: np.ndarray) -> list[np.ndarray]:
@@ -88,7 +92,10 @@ def _overlaps(levels: list[stored.Level]) -> list[float]:
 
 def _fit(result: Result, levels: list[stored.Level], pairs: np.ndarray) -> core.Change:
     found = _at_level(levels[0], pairs, core.DISTORTION_SD)
-    splits = _shares(levels, result.uncorrected[levels[-1].cell_types].to_numpy()[pairs].mean(axis=0))
+    layers = stored.layers(result)
+    # A merged type's members are not stored, so they share it alike.
+    sizes = [len(layers.members[name]) for name in layers.reported_as]
+    splits = _shares(levels, result.uncorrected[layers.reported_as].to_numpy()[pairs].mean(axis=0) / sizes)
     for level, shares, overlap in zip(levels[1:], splits, _overlaps(levels), strict=True):
         fine = _at_level(level, pairs, _REFINED_DISTORTION_SD)
         found = core.nested(found, fine, level.own, shares, level.parent, overlap)
@@ -157,7 +164,7 @@ def change(
     levels = stored.levels(result)
     table = pd.DataFrame({name: variables.column(adata.obs, name) for name in (subject, time)})
     rows = np.flatnonzero(study.select(adata, table, key, keep_flagged, 2)[0])
-    pairs, sums = rows[np.array(_consecutive(table.iloc[rows]))], _sums(result, levels[-1].cell_types)
+    pairs, sums = rows[np.array(_consecutive(table.iloc[rows]))], _sums(result)
     with parallel.using(threads):
         estimate, margin = core.of_sums(_fit(result, levels, pairs), list(sums.values()), alpha)
     if len(lost := adata.obs_names[pairs[1, np.isnan(margin).any(axis=1)]]):

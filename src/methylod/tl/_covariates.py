@@ -31,9 +31,10 @@ def _unconstrained(result: Result) -> pd.DataFrame:
 
     with parallel.using(None):
         found = pd.concat(map(fit, stored.levels(result)), axis=1)
-    return found.loc[:, ~found.columns.duplicated()][result.uncorrected.columns].mask(
-        result.uncorrected.isna()
-    )
+    layers = stored.layers(result)
+    fitted = found.loc[:, ~found.columns.duplicated()][layers.splits[-1].cell_types].to_numpy()
+    added = pd.DataFrame(layers.added_up(fitted), found.index, layers.cell_types)
+    return added[result.uncorrected.columns].mask(result.uncorrected.isna())
 
 
 def _redundant(table: pd.DataFrame) -> list[str]:

@@ -14,6 +14,7 @@ from methylod.fitting.settings import Settings
 from methylod.fitting.with_controls import WithControls
 from methylod.options import KEY, Constraint
 from methylod.references._load import ReferenceLike, choose, load
+from methylod.references.advice import advise
 
 
 def loaded(refine: Mapping[str, ReferenceLike] | None) -> dict[str, Reference]:
@@ -78,4 +79,5 @@ def deconvolve(
         )
     target = target_of(adata, copy)
     fit.store(Result(target, key_added), {})
+    advise(fit)
     return target if copy else None

@@ -10,11 +10,13 @@ from methylod import parallel
 from methylod.core.estimators.registry import MethodLike
 from methylod.core.seeds import Rng, seed_of
 from methylod.datamodel.composition import composition_of
+from methylod.datamodel.layered import Layered
 from methylod.datamodel.probes import canonical
 from methylod.datamodel.reference import Reference
 from methylod.datamodel.samples import check_usable
 from methylod.errors import InputError
 from methylod.files import PathLike
+from methylod.fitting import layered_limits
 from methylod.fitting.error_model import Question
 from methylod.fitting.settings import Settings
 from methylod.fitting.with_controls import WithControls
@@ -28,7 +30,10 @@ from methylod.tl._fit_precision import fit_precision
 
 def with_precision(reference: Reference, mixtures: AnnData | Table | None, truth: Table | None) -> Reference:
     refuse_lone_truth(mixtures, truth)
-    return reference if mixtures is None else fit_precision(reference, mixtures, truth=truth)
+    if mixtures is None:
+        return reference
+    layers = Layered.of(reference)
+    return layers.with_first(fit_precision(layers.libraries[0], mixtures, truth=truth))
 
 
 def found_among(reference: Reference, probes: Iterable[str] | PathLike | None) -> np.ndarray:
@@ -36,8 +41,25 @@ def found_among(reference: Reference, probes: Iterable[str] | PathLike | None) -
     found = canonical(reference.probes).isin(
         canonical(reference.probes if probes is None else read_probes(probes))
     )
-    check_usable(reference, found)
+    if not isinstance(reference, Layered):  # Its libraries are checked one by one.
+        check_usable(reference, found)
     return found
+
+
+def _of_layers(
+    errors: WithControls,
+    layers: Layered,
+    composition: Mapping[str, float] | None,
+    probes: Iterable[str] | PathLike | None,
+    question: Question,
+) -> pd.DataFrame:
+    compositions, parent_shares = layers.compositions(composition_of(layers, composition))
+    measured = None if probes is None else read_probes(probes)
+    tables = [
+        errors.limits(library, question._replace(found=found_among(library, measured), composition=shares))
+        for library, shares in zip(layers.libraries, compositions, strict=True)
+    ]
+    return layered_limits.joined(layers, tables, parent_shares)
 
 
 def limits(
@@ -90,6 +112,11 @@ def limits(
     errors = WithControls(settings)
     check_range("step", step, 1e-5, 0.1)
     reference = with_precision(load(reference), mixtures, truth)
+    if isinstance(reference, Layered):
+        if blank is not None:
+            raise InputError("--blank needs a reference without split or merged types. Leave it out.")
+        with parallel.using(threads):
+            return _of_layers(errors, reference, composition, probes, Question(exact=exact, step=step))
     found, n_types = found_among(reference, probes), len(reference.cell_types)
     shares = None if composition is None else composition_of(reference, composition)
     blank = [blank] if isinstance(blank, str) else blank

@@ -15,6 +15,7 @@ from methylod.fitting.with_controls import WithControls
 from methylod.io.sheets.sample_sheets import Table
 from methylod.options import ALPHA, BETA, CONCENTRATION, KEY, SEED, Constraint, Model
 from methylod.references._load import ReferenceLike
+from methylod.references.advice import advise
 from methylod.tl import _counts, _lineages, _ratios
 from methylod.tl._deconvolve import loaded, reference_for, target_of
 from methylod.tl._limits import with_precision
@@ -80,6 +81,7 @@ def run(
         error, limits = errors.of_fit(fit)
     target = target_of(adata, copy)
     fit.store(result := Result(target, key_added), settings.recorded)
+    advise(fit)
     result.store_uncertainty(error, limits)
     _lineages.lineages(target, key=key_added)
     _ratios.ratios(target, custom=ratios, key=key_added)

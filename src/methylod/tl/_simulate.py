@@ -10,6 +10,7 @@ from methylod import parallel
 from methylod.core.errors.simulator import draw_backgrounds, mixed
 from methylod.core.seeds import MOST_DRAWS, Rng, seed_of
 from methylod.datamodel.composition import composition_of
+from methylod.datamodel.layered import Layered
 from methylod.errors import InputError
 from methylod.fitting.published import noise_of
 from methylod.fitting.settings import Settings
@@ -45,7 +46,8 @@ def simulate(
     donor_precision
         Between donors. By default from the reference's purified arrays, or else 150.
     """
-    reference = load(reference)
+    layers = Layered.of(load(reference))
+    reference = layers if layers.refinements else layers.libraries[0]  # Several libraries are refused.
     check_range("n", n, 1, min(MOST_DRAWS, MOST_VALUES // len(reference.probes)))
     if precision is None and "precision" not in reference.adata.var:
         precision = USUAL_PRECISION
@@ -76,7 +78,7 @@ def simulate(
     with parallel.using(threads):
         parallel.each(draw, parallel.blocks(n, min(25, noise.mixtures_a_block)), "Simulating")
     names = pd.Index([f"sim{number:0{len(str(n))}}" for number in range(1, n + 1)])
-    truth = pd.DataFrame(fractions, index=names, columns=reference.cell_types)
+    truth = pd.DataFrame(layers.added_up(fractions), index=names, columns=layers.cell_types)
     about = {"reference": reference.name, "seed": settings.seed}
     obs, var = pd.DataFrame(index=names), pd.DataFrame(index=reference.probes)
     return AnnData(betas, obs=obs, var=var, obsm={"truth": truth}, uns={"simulated": about})

@@ -6,7 +6,8 @@ import quadprog
 from hypothesis import given
 from hypothesis import strategies as st
 
-from methylod.core.estimators.projection import aliased_types, fit_score, project
+from methylod.core.estimators.fit_check import score
+from methylod.core.estimators.projection import aliased_types, project
 
 CONSTRAINTS = ["at-most-one", "one", "none"]
 problems = given(st.integers(0, 2**32), st.integers(2, 19), st.sampled_from(CONSTRAINTS))
@@ -41,8 +42,7 @@ def test_matches_quadprog_with_missing_values(seed, k, constraint):
     np.testing.assert_allclose(found, expected, atol=1e-10)
     assert (found[expected < 1e-13] == 0).all()
     assert_feasible(found, constraint)
-    rmse, spread, observed = fit_score(means, betas, found)
-    np.testing.assert_allclose(spread, np.nanstd(betas, axis=1))
+    rmse, observed, _ = score(means, betas, found, 0.1)
     np.testing.assert_allclose(rmse, np.sqrt(np.nanmean((betas - found @ means.T) ** 2, axis=1)))
     np.testing.assert_array_equal(observed, (~np.isnan(betas)).sum(axis=1))
 

@@ -31,6 +31,33 @@ def _spliced(coarse: Floats, fine: Floats, parent: int) -> Floats:
     return np.concatenate([np.delete(coarse, parent, axis=1), fine], axis=1)
 
 
+def shares_of(fine: Floats, own: list[int]) -> Floats:
+    """How a library divides its parent. One that also fits the coarse types gives its own types' shares."""
+    if len(own) == fine.shape[1]:
+        return fine
+    children = fine[:, own] + 1e-12  # With none of them found, they share alike.
+    return children / children.sum(axis=1, keepdims=True)
+
+
+def share_uncertainty(fine: Floats, error: Uncertainty, own: list[int]) -> Uncertainty:
+    """That of `shares_of`, by the delta method. Shares of a total that is lost in its error are unknown."""
+    if len(own) == fine.shape[1]:
+        return error
+    shares, covariance = shares_of(fine, own), error.covariance[:, own][:, :, own]
+    total = np.maximum(fine[:, own].sum(axis=1), np.sqrt(covariance.sum(axis=(1, 2)).clip(min=1e-12)))[
+        :, None
+    ]
+    jacobian = (np.eye(len(own)) - shares[:, :, None]) / total[:, :, None]
+    of_shares = jacobian @ covariance @ jacobian.mT
+    half_widths = np.maximum(error.upper - fine, fine - error.lower)[:, own]
+    level = (half_widths / np.sqrt(np.einsum("ikk->ik", covariance).clip(min=1e-12))).max(
+        axis=1, keepdims=True
+    )
+    margin = level * np.sqrt(np.einsum("ikk->ik", of_shares).clip(min=0))
+    parts = shares - margin, shares + margin, error.lob[:, own] / total, error.lod[:, own] / total
+    return Uncertainty._make([*(part.clip(0, 1) for part in parts), of_shares])
+
+
 def nested_fractions(coarse: Floats, fine: Floats, parent: int) -> Floats:
     """The other coarse types, then the fine types multiplied by their parent's fraction."""
     nested = _spliced(coarse, coarse[:, [parent]] * fine, parent)

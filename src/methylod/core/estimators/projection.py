@@ -130,28 +130,6 @@ def residuals_of(profiles: Floats, sample: Floats, fractions: Floats, out: Float
             out[j] -= a * profiles[k, j]
 
 
-@kernel
-def _score(profiles: Floats, betas: Floats, fractions: Floats, out: Floats, observed: Integers) -> None:
-    residuals = np.empty(betas.shape[1])
-    for i in range(betas.shape[0]):
-        residuals_of(profiles, betas[i], fractions[i], residuals)
-        squares, total, moment, count = 0.0, 0.0, 0.0, 0
-        for j in range(betas.shape[1]):
-            present = betas[i, j] == betas[i, j]
-            squares += residuals[j] * residuals[j] if present else 0.0
-            beta = betas[i, j] if present else 0.0
-            total, moment, count = total + beta, moment + beta * beta, count + present
-        out[0, i], observed[i] = np.sqrt(squares / count), count
-        out[1, i] = np.sqrt(max(moment - total * total / count, 0.0) / count)
-
-
-def fit_score(means: Floats, betas: Floats, fractions: Floats) -> tuple[Floats, Floats, Integers]:
-    """Over each sample's observed CpGs: the RMSE of y - Mw (CETYGO), that of a constant, and their number."""
-    out, observed = np.empty((2, len(betas))), np.empty(len(betas), np.int64)
-    _score(np.ascontiguousarray(means.T), betas, fractions, out, observed)
-    return out[0], out[1], observed
-
-
 def aliased_types(means: Floats) -> Integers:
     """The types involved in a (nearly) exact linear dependence among the library's columns."""
     _, singular, directions = np.linalg.svd(np.linalg.qr(means, mode="r"))

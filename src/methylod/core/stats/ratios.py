@@ -75,6 +75,15 @@ class JointError:
         upper = np.minimum(estimate + half_width, np.minimum(highest, np.maximum(estimate, 1)))
         return Sum(estimate, np.maximum(estimate - half_width, lowest), upper, lob, estimate > lob)
 
+    def of_sums(self, groups: list[list[int]]) -> Uncertainty:
+        """The uncertainty of sums that take the place of their members."""
+        sums = [self.sum(members) for members in groups]
+        lower, upper, lob = (np.column_stack([each[at] for each in sums]) for at in (1, 2, 3))
+        lod = np.column_stack([self._combined(self.error.lod, members) for members in groups])
+        adding = np.array([np.isin(np.arange(self.fractions.shape[1]), members) for members in groups], float)
+        covariance = np.einsum("ak,ikl,bl->iab", adding, self.error.covariance, adding)
+        return Uncertainty(lower, upper, lob.clip(max=1), np.maximum(lod, lob).clip(max=1), covariance)
+
     def ratio(self, above: list[int], below: list[int], least: Floats) -> Ratio:
         """Fieller's interval: the r >= 0 for which the interval of numerator - r denominator holds 0.
 

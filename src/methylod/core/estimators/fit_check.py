@@ -1,0 +1,106 @@
+"""Whether a library describes a sample at all. docs/references.md says how the limits were set."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from methylod.core.estimators.projection import project, residuals_of
+from methylod.core.jit import Floats, kernel
+
+BLOOD_RMSE = 0.1  # CETYGO's threshold (Vellame et al. 2023).
+SHARE_OF_CONTRAST = 0.44
+LEAST_CORRELATION = 0.3
+MOST_OFF_TOTAL = 0.2
+_EXACT = 0.01  # A flat profile that is fitted this well needs no correlation.
+_DOUBTFUL = 0.09
+_MOST_STRETCH = 1.3  # Arrays seldom read under 0.1 or over 0.9 where reads give 0 and 1.
+_READ_ERRORS = 2.33  # Read noise alone passes this many standard errors in 1% of samples.
+
+
+class Score(NamedTuple):
+    """Per sample: the RMSE beyond read noise, the CpGs with a value, and the verdict."""
+
+    rmse: Floats
+    n_cpgs: np.ndarray
+    is_poor: np.ndarray
+
+
+def rmse_limit(means: Floats, is_blood: bool) -> float:
+    """A solid tissue holds cells that its library lacks, which show by as much as its own types differ."""
+    contrast = float(np.sqrt(means.var(axis=1).mean()))
+    return BLOOD_RMSE if is_blood else max(BLOOD_RMSE, SHARE_OF_CONTRAST * contrast)
+
+
+@kernel
+def _sums(profiles: Floats, betas: Floats, fractions: Floats, out: Floats) -> None:
+    """Over each sample's observed CpGs: their number, and the sums of y, r, yy, yr and rr."""
+    residuals = np.empty(betas.shape[1])
+    for i in range(betas.shape[0]):
+        residuals_of(profiles, betas[i], fractions[i], residuals)
+        count = sum_y = sum_r = sum_yy = sum_yr = sum_rr = 0.0
+        for j in range(betas.shape[1]):
+            present = betas[i, j] == betas[i, j]
+            y, r = (betas[i, j], residuals[j]) if present else (0.0, 0.0)
+            count, sum_y, sum_r = count + present, sum_y + y, sum_r + r
+            sum_yy, sum_yr, sum_rr = sum_yy + y * y, sum_yr + y * r, sum_rr + r * r
+        out[0, i], out[1, i], out[2, i] = count, sum_y, sum_r
+        out[3, i], out[4, i], out[5, i] = sum_yy, sum_yr, sum_rr
+
+
+def _array_fit(means: Floats, betas: Floats, fractions: Floats) -> tuple[Floats, Floats, np.ndarray]:
+    """The RMSE, the correlation of the betas with the fitted ones, and the number of CpGs."""
+    sums = np.empty((6, len(betas)))
+    _sums(np.ascontiguousarray(means.T), betas, fractions, sums)
+    y, r, yy, yr, rr = sums[1:] / sums[0]
+    of_betas, shared, of_residuals = yy - y * y, yr - y * r, rr - r * r
+    of_fitted = of_betas - 2 * shared + of_residuals
+    correlation = (of_betas - shared) / np.sqrt(of_betas.clip(min=1e-9) * of_fitted.clip(min=1e-9))
+    return np.sqrt(rr), correlation, sums[0].astype(np.int64)
+
+
+def _read_fit(
+    means: Floats, betas: Floats, fractions: Floats, depth: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """With binomial noise taken out: the RMSE, the least that it could be, and the highest correlation."""
+    present = ~np.isnan(betas)
+    betas, fitted = np.where(present, betas, 0.0), np.einsum("ik,jk->ij", fractions, means)
+    reads = np.nan_to_num(depth, nan=np.inf).clip(min=1)
+    weights = present / (BLOOD_RMSE**2 + 0.125 / reads) ** 2
+    weights /= weights.sum(axis=1, keepdims=True)
+
+    def mean(values: Floats) -> Floats:
+        return (weights * values).sum(axis=1, keepdims=True)
+
+    stretch = (mean((betas - 0.5) * (fitted - 0.5)) / mean((fitted - 0.5) ** 2)).clip(1, _MOST_STRETCH)
+    fitted = (0.5 + stretch * (fitted - 0.5)).clip(0.01, 0.99)
+    noise, pattern = fitted * (1 - fitted) / reads, fitted - mean(fitted)
+    excess = (betas - fitted) ** 2 - noise
+    square = mean(excess)
+    least = square - _READ_ERRORS * np.sqrt(mean(weights * (excess - square) ** 2))
+    covariance = mean(betas * pattern) + _READ_ERRORS * np.sqrt(mean(weights * pattern**2 * noise))
+    of_betas = mean((betas - mean(betas)) ** 2 - noise).clip(min=1e-9)
+    correlation = covariance / np.sqrt(of_betas * mean(pattern**2).clip(min=1e-9))
+    return np.sqrt(square[:, 0].clip(min=0)), np.sqrt(least[:, 0].clip(min=0)), correlation[:, 0]
+
+
+def _is_inverted(means: Floats, betas: Floats, rmse: Floats) -> np.ndarray:
+    """With two types that mirror each other, 1 - beta is nearly a valid sample. The true one fits better."""
+    doubtful, inverted = rmse > _DOUBTFUL, np.zeros(len(betas), bool)
+    if doubtful.any():
+        mirrored = 1 - betas[doubtful]
+        inverted[doubtful] = _array_fit(means, mirrored, project(means, mirrored))[0] < 0.9 * rmse[doubtful]
+    return inverted
+
+
+def score(
+    means: Floats, betas: Floats, fractions: Floats, limit: float, depth: Floats | None = None
+) -> Score:
+    """A fit is poor if its RMSE passes `limit`, the betas do not follow it, or its total is far from 1."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        rmse, correlation, n_cpgs = _array_fit(means, betas, fractions)
+        inverted, least = _is_inverted(means, betas, rmse), rmse
+        if depth is not None:
+            rmse, least, correlation = _read_fit(means, betas, fractions, depth)
+    unrelated = (correlation < LEAST_CORRELATION) & (least > _EXACT)
+    off_total = np.abs(fractions.sum(axis=1) - 1) > MOST_OFF_TOTAL
+    return Score(rmse, n_cpgs, (least > limit) | unrelated | off_total | inverted)
