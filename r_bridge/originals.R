@@ -68,10 +68,10 @@ epidish_fractions <- function(means, betas, method, constraint = "inequality") {
 
 # CpGs x (effect, standard error, unmoderated p-value) of the design's second column.
 limma_effects <- function(betas, design) {
-  library(methods)  # limma expects it to be attached.
-  fit <- limma::lmFit(t(betas), design)
+  # Without its S4 class, whose dispatch would need the methods package in scope.
+  fit <- unclass(limma::lmFit(t(betas), design))
   se <- fit$stdev.unscaled[, 2] * fit$sigma
-  cbind(fit$coefficients[, 2], se, 2 * pt(-abs(fit$coefficients[, 2] / se), fit$df.residual))
+  cbind(fit$coefficients[, 2], se, 2 * stats::pt(-abs(fit$coefficients[, 2] / se), fit$df.residual))
 }
 
 # The same for each cell type in turn. `obs` has the variable, then the covariates.

@@ -129,7 +129,7 @@ def confounded(n: int, every: int = 1, noise: float = 0.04, seed: int = 0) -> An
     fractions = rng.gamma(60 * shifted)
     betas = (fractions / fractions.sum(axis=1, keepdims=True) @ means.loc[usual.index]).to_numpy(np.float32)
     spread = np.where(means.columns.isin(library), noise, 0.01).astype(np.float32)
-    betas = (betas + spread * rng.standard_normal(betas.shape, np.float32)).clip(-0.1, 1.1)
+    betas = (betas + spread * rng.standard_normal(betas.shape, np.float32)).clip(0, 1)
     adata = AnnData(betas, obs=pd.DataFrame({"x": is_case}).rename(index=str), var=means.T[[]])
     ml.tl.deconvolve(adata, ml.Reference.from_means(means[library].T))
     adata.var["in_library"] = adata.var_names.isin(library)

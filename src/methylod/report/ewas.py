@@ -17,7 +17,7 @@ from methylod.report.methods import Citations, estimation
 from methylod.report.shell import write_page
 from methylod.report.tables import NO_VALUE
 from methylod.report.wording import out_of
-from methylod.tl._ewas import fragile_hits
+from methylod.tl._ewas import fragile_hits, why_untested
 from methylod.tl.association import Association
 from methylod.tl.full_ewas import Findings
 
@@ -142,8 +142,7 @@ def _notices(findings: Findings) -> Iterator[Notice]:
             listed(table["cpg"][fragile]),
         )
     if untested := table["p_value"].isna().sum():
-        advice = "The CpG is constant, or too few samples have it."
-        yield Notice(False, f"{untested:,} of {len(table):,} tests have no p-value.", advice)
+        yield Notice(False, f"{untested:,} of {len(table):,} tests have no p-value.", why_untested(study))
     if findings.by_type is not None and (types := findings.by_type.attrs["left_out"]):
         advice = "They are too rare or too constant for these samples. They are still adjusted for."
         yield Notice(False, "Some cell types were not tested.", advice, listed(types, 30))

@@ -90,6 +90,7 @@ class ByCellType:
         }
 
     def table(self, cpgs: pd.Index, found: dict[str, np.ndarray]) -> pd.DataFrame:
+        self.study.blank_library(cpgs, list(found.values()) if self.study.is_corrected else [])
         scales, n_types = found.pop("scale"), len(self.abundance)
         found["fdr"] = false_discovery_rates(found["p_value"].reshape(-1, len(cpgs)))
         found["shrunk_effect"], found["lfsr"] = means, rates = np.empty((2, *found["effect"].shape))

@@ -32,13 +32,15 @@ class Adjusted:
 
     def __init__(self, study: Association, m_values: bool, ignore_composition: bool = False) -> None:
         self.study, self.m_values, self.correction = study, m_values, None
+        self.corrected_columns: list[str] = []
         if ignore_composition:
             self.model = self._model(study.unadjusted)
         elif study.is_corrected:
-            self.model = self._corrected_model()
+            self.model, self.corrected_columns = self._corrected_model(), ["effect", "se", "p_value"]
         else:
             self.model = self._model(study.study.design.matrix)
-            self.correction = None if study.obstacle else self._corrected_model()
+            if not study.obstacle:
+                self.correction, self.corrected_columns = self._corrected_model(), CORRECTED
 
     def _model(self, design: np.ndarray) -> Model:
         contrasts = np.eye(design.shape[1])[1 : 1 + self.study.n_effects]
@@ -67,6 +69,7 @@ class Adjusted:
         return found
 
     def table(self, cpgs: pd.Index, found: dict[str, np.ndarray]) -> pd.DataFrame:
+        self.study.blank_library(cpgs, [found[name] for name in self.corrected_columns])
         moved = {name: found.pop(name) for name in CORRECTED if name in found}
         return self.study.table(cpgs, found | {"fdr": false_discovery_rates(found["p_value"])} | moved)
 
@@ -77,11 +80,13 @@ def fragile_hits(table: pd.DataFrame) -> pd.Series:
     return (table["fdr"] <= HIT_RATE) & (shift * np.sign(table["effect"]) > table["se"])
 
 
-def announce(table: pd.DataFrame) -> None:
+def why_untested(study: Association) -> str:
+    return f"The CpG is {'in the library, is ' * study.is_corrected}constant, or has too few values."
+
+
+def announce(table: pd.DataFrame, study: Association) -> None:
     if untested := table["p_value"].isna().sum():
-        log.info(
-            "%s tests have no p-value: the CpG is constant, or too few samples have it.", f"{untested:,}"
-        )
+        log.info("%s tests have no p-value. %s", f"{untested:,}", why_untested(study))
     if fragile := fragile_hits(table).sum():
         log.warning(
             "%s of %s hits may be left-over confounding: correcting for the error in the proportions shrinks "
@@ -129,7 +134,8 @@ def ewas(
         "robust" takes the larger standard error and p-value of the classical and the sandwich test.
         "classical" is ordinary least squares, as in limma's `lmFit`.
     correct
-        Whether to correct for the noise in the run's proportions. It suits studies of thousands.
+        Whether to correct for the noise in the run's proportions. It suits studies of thousands. The
+        library's own CpGs then get no p-value.
     m_values
         Whether to fit log2(beta / (1 - beta)), with betas kept within 0.001 and 0.999.
     keep_flagged
@@ -178,5 +184,5 @@ def ewas(
         )
         test = Adjusted(study, m_values)
         cpgs, (found,) = scan(chosen_betas(adata, betas, layer), study.samples, [test])
-    announce(table := test.table(cpgs, found))
+    announce(table := test.table(cpgs, found), study)
     return table.drop(columns=CORRECTED, errors="ignore")

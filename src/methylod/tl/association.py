@@ -14,6 +14,7 @@ from scipy.stats import false_discovery_control
 from methylod.core.errors.repeatability import CohortNoise, fewest_samples, unconstrained
 from methylod.core.stats.measurement_error import expected_truth
 from methylod.core.stats.regression import Regression
+from methylod.datamodel.probes import canonical
 from methylod.datamodel.results import Result
 from methylod.datamodel.study import Study, study_of
 from methylod.errors import InputError, listed
@@ -83,6 +84,18 @@ class Association:
         """The intercept, the variable's columns and the covariates', without the composition."""
         matrix, owners = self.study.design.matrix, self.study.design.owners
         return matrix[:, : 1 + sum(owner in (self.by, *self.covariates) for owner in owners[1:])]
+
+    def in_library(self, cpgs: pd.Index) -> np.ndarray:
+        """Which CpGs helped to estimate the proportions, and so are not independent of them."""
+        libraries = [] if self.run is None else stored.libraries(self.run)
+        return canonical(cpgs).isin(canonical([probe for each in libraries for probe in each["probes"]]))
+
+    def blank_library(self, cpgs: pd.Index, corrected: Sequence[np.ndarray]) -> None:
+        """The correction is wrong at the library's CpGs, whose noise is the proportions' noise."""
+        if corrected:
+            own = self.in_library(cpgs)
+            for values in corrected:
+                values[..., own] = np.nan
 
     @cached_property
     def obstacle(self) -> str:

@@ -4,8 +4,6 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from methylod.datamodel.probes import canonical
-from methylod.fitting import stored
 from methylod.options import HIT_RATE
 from methylod.tl._cell_type_ewas import ByCellType
 from methylod.tl._ewas import CORRECTED, Adjusted, announce
@@ -23,11 +21,9 @@ class Findings(NamedTuple):
     by_type: pd.DataFrame | None
 
     def _marked(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """The library's CpGs helped to estimate the composition, so they are not independent of it."""
         if self.study.run is None:
             return rows
-        probes = [probe for library in stored.libraries(self.study.run) for probe in library["probes"]]
-        return rows.assign(in_library=canonical(rows["cpg"].tolist()).isin(canonical(probes)))
+        return rows.assign(in_library=self.study.in_library(pd.Index(rows["cpg"])))
 
     @property
     def table(self) -> pd.DataFrame:
@@ -50,5 +46,5 @@ def full_ewas(study: Association, betas: Betas, m_values: bool, by_type: bool) -
     tests += [ByCellType(study)] if by_type else []
     cpgs, found = scan(betas, study.samples, tests)
     adjusted, unadjusted, *typed = (test.table(cpgs, own) for test, own in zip(tests, found, strict=True))
-    announce(adjusted)
+    announce(adjusted, study)
     return Findings(study, m_values, adjusted, unadjusted, typed[0] if typed else None)

@@ -5,7 +5,7 @@ import numpy as np
 from methylod.core.jit import Floats
 
 # A mix of cell types that is nearly all noise, such as their sum, would be corrected without bound.
-LEAST_RELIABILITY = 0.2
+LEAST_RELIABILITY = 0.1
 
 
 def expected_truth(measured: Floats, residuals: Floats, df: int, noise: Floats) -> Floats:
