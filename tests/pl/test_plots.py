@@ -263,3 +263,11 @@ def test_trajectories_mark_the_changes_that_are_called(ax, caplog):
     unordered = ml.pl.trajectories(adata, time="day", subject="who", ax=Figure().subplots())
     assert "Changes are not marked" in caplog.text
     assert "Change beyond noise" not in unordered.get_legend_handles_labels()[1]
+
+
+def test_the_fit_plot_draws_the_librarys_own_limit(table, ax):
+    from anndata import AnnData
+
+    adata = ml.tl.deconvolve(AnnData(table("tables/placenta/beta.csv.gz").T), "placenta-third", copy=True)
+    (line,) = [each for each in ml.pl.fit_quality(adata, ax=ax).lines if each.get_label() == "Threshold"]
+    assert 0.1 < ml.get.qc(adata)["fit_rmse"].max() < line.get_ydata()[0] < 0.15

@@ -33,5 +33,5 @@ def fit_quality(adata: AnnData, *, key: str = KEY, ax: Axes | None = None) -> Ax
     for rows, colour, word in ((qc[~poor], BLUE, "Good"), (qc[poor], ALERT, "Poor")):
         label, many = f"{word} fit ({len(rows):,})", len(rows) > MOST_VECTOR_DOTS
         ax.plot(100 * rows["total"], rows["fit_rmse"], ".", color=colour, label=label, rasterized=many)
-    ax.axhline(linestyle="dashed", color=GREY, label="Threshold")
+    ax.axhline(limit, linestyle="dashed", color=GREY, label="Threshold")
     return with_legend(ax)
