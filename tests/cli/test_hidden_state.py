@@ -71,3 +71,19 @@ def test_r_asks_no_questions_while_methylod_calls_it():
     session._started().bridge["may_ask"] = r("function() interactive()")
     assert not session.call("may_ask")
     assert r("interactive()")[0]
+
+
+def test_mixtures_may_be_betas_beside_percentages(tmp_path):
+    example = ml.datasets.example()
+    example.obsm["truth"].to_csv(tmp_path / "truth.csv")
+    example.to_df().T.to_csv(tmp_path / "betas.csv")
+    options = ["limits", "-r", "blood-epic", "--model", "published", "--donor-precision", 150, "--n", 50]
+    options += ["--mixtures", tmp_path / "betas.csv", "--truth", tmp_path / "truth.csv"]
+    assert command(*options, "--scale", "percent") == command(*options)
+
+
+def test_advice_that_names_an_option_gives_its_keyword_too():
+    with pytest.raises(ml.InputError) as refusal:
+        ml.tl.limits("blood-epic", model="published", precision=5000)
+    assert refusal.value.__notes__ == ["In Python, --donor-precision is donor_precision=."]
+    assert len(ml.tl.limits("blood-epic", model="published", precision=5000, donor_precision=150, n=20)) == 6

@@ -1,8 +1,9 @@
 """Options that travel together. A command takes a group as one parameter, and hands it on as `**group`."""
 
 import inspect
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+import logging
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, replace
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,6 +12,7 @@ from typer import Option
 
 from methylod import options
 from methylod.cli import arguments as a
+from methylod.errors import InputError
 
 
 class Group:
@@ -95,12 +97,21 @@ class Published(Group):
     mixtures: a.Mixtures = None
     truth: a.Truth = None
 
-    def read_mixtures(self, reading: Reading, probes: Iterable[str]) -> dict[str, Any]:
+    def read_mixtures(self, reading: Reading, probes: Collection[str]) -> dict[str, Any]:
         """These options, with the mixtures read as the input is."""
         from methylod.io import read
 
-        mixtures = None if self.mixtures is None else read(self.mixtures, probes=probes, **reading)
-        return {**self, "mixtures": mixtures}
+        if self.mixtures is None:
+            return {**self}
+        try:
+            return {**self, "mixtures": read(self.mixtures, probes=probes, **reading)}
+        except InputError as error:
+            if "Leave out --scale" in str(error):  # The input still needs it.
+                logging.getLogger("methylod").info("%s holds betas, and is read as such.", self.mixtures)
+                return self.read_mixtures(replace(reading, scale="beta"), probes)
+            if "Pass --scale" in str(error):
+                raise InputError(f"{error} In `run`, --scale describes INPUT too.") from error
+            raise
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -175,7 +175,10 @@ def summary(
     elif table in tables:
         a.print_table(tables[table])
     else:
-        raise InputError(f"{reference} holds only means, and the table '{table}' needs purified arrays.")
+        raise InputError(
+            f"{reference} holds only means, and the table '{table}' needs purified arrays. "
+            "Leave out --table, or give a reference from `methylod reference build`."
+        )
 
 
 @reference_app.command()

@@ -45,7 +45,7 @@ def own_spelling(obs: pd.DataFrame, name: str) -> str:
         if not len(obs.columns):
             raise InputError(
                 f"Unknown column '{name}': the samples have no columns. Join a sample sheet with --samples "
-                "(samples= in Python)."
+                "(ml.io.join_sheet in Python)."
             )
         raise unknown("column", name, obs.columns)
     return alike[0]

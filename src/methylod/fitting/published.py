@@ -52,8 +52,8 @@ def noise_of(reference: Reference, settings: Settings) -> Noise:
     between_donors, measurement = _between_donors(reference, settings), _measurement(reference, settings)
     if measurement is None:
         raise InputError(
-            "The published model needs the measurement precision. Pass --precision (5000 is typical), or "
-            "known mixtures with --mixtures and --truth."
+            "The published model needs the measurement precision. Pass --precision (5000 is typical). "
+            "`run` and `limits` can also fit it to known mixtures, given --mixtures and --truth."
         )
     return Noise(reference.library, between_donors, *measurement)
 
@@ -88,7 +88,7 @@ class Published(ErrorModel):
         if self.experiment.n < (needed := ceil(1 / settings.alpha - 1e-9)):
             raise InputError(
                 f"{self.experiment.n:,} mixtures cannot show a limit that only {settings.alpha:g} of "
-                f"blanks pass. Pass --n {needed} or more, or raise --alpha."
+                f"blanks pass. Raise --alpha, or in `run` and `limits` pass --n {needed} or more."
             )
 
     def _resampler(self, reference: Reference, n: int) -> bootstrap.Resampler:

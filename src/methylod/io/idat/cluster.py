@@ -27,7 +27,10 @@ def connected(address: str, plans: Sequence[Plan], finish: Finish) -> Iterator[C
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
-        raise InputError(f"No Dask scheduler answers at {address}: {error}") from error
+        raise InputError(
+            f"No Dask scheduler answers at {address} ({error}). Start one with `dask scheduler` and "
+            "give the address that it prints, or leave out --scheduler."
+        ) from error
 
     def arrivals(jobs: list[Job]) -> Iterator[tuple[Future, Job]]:
         for batch in blocks(len(jobs), MOST_PENDING):

@@ -145,7 +145,25 @@ def _other_names(adata: AnnData, has_chips: bool) -> list[list[str]]:
 def join_sheet(adata: AnnData, sheet: Table, sample_column: str | None = None) -> AnnData:
     """Add a sheet's columns to `adata.obs` in place, joined by name, and list what is left unmatched.
 
-    They replace any columns of the same names, in whatever letter case.
+    Parameters
+    ----------
+    adata
+        Samples, with or without results.
+    sheet
+        A text file, a workbook or a DataFrame. Its columns replace those of the same names, in any case.
+    sample_column
+        The sheet's column that names the samples, where it cannot be told.
+
+    Returns
+    -------
+    `adata` itself.
+
+    Examples
+    --------
+    >>> import methylod as ml
+    >>> sheet = pd.DataFrame({"sample": ["sim02", "sim01"], "age": [52, 31]})
+    >>> ml.io.join_sheet(ml.datasets.example()[:2].copy(), sheet).obs["age"].tolist()
+    [31, 52]
     """
     cells = without_repeats(_joinable(sheet))
     samples, has_chips = list(adata.obs_names), sample_columns.sentrix_keys(cells.table) is not None
