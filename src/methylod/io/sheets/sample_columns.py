@@ -142,7 +142,7 @@ def _candidates(samples: Sequence[str], table: pd.DataFrame, columns: Sequence[s
 def _disagreement(one: Pairing, other: Pairing) -> int | None:
     """A sample to which the two give different rows, or whose row the other gives to another sample."""
     is_taken = (other.rows >= 0) | np.isin(one.rows, other.rows)
-    return next(iter(np.flatnonzero((one.rows >= 0) & (one.rows != other.rows) & is_taken)), None)
+    return next(iter(np.flatnonzero((one.rows >= 0) & (one.rows != other.rows) & is_taken).tolist()), None)
 
 
 def _near_misses(samples: Sequence[str], table: pd.DataFrame, columns: Sequence[str]) -> list[Pairing]:

@@ -162,7 +162,7 @@ def join_sheet(adata: AnnData, sheet: Table, sample_column: str | None = None) -
     --------
     >>> import methylod as ml
     >>> sheet = pd.DataFrame({"sample": ["sim02", "sim01"], "age": [52, 31]})
-    >>> ml.io.join_sheet(ml.datasets.example()[:2].copy(), sheet).obs["age"].tolist()
+    >>> join_sheet(ml.datasets.example()[:2].copy(), sheet).obs["age"].tolist()
     [31, 52]
     """
     cells = without_repeats(_joinable(sheet))
