@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 TABLES = ("proportions", "estimates", "qc", "limits", "ratios", "lineages", "repeatability")
 FILES = (*(f"{name}.csv" for name in TABLES), "result.h5ad", "report.html")
 COUNTS, COMPARISON = "counts.csv", "comparison.csv"
+UNCORRECTED, CALIBRATION = "uncorrected.csv", "calibration.csv"
 SIMULATED = BETAS, TRUTH = "betas.csv.gz", "truth.csv"
 
 _HEADERS = {
@@ -27,6 +28,7 @@ _HEADERS = {
     "ratios.csv": b"sample,ratio,estimate,lower,upper,censored\n",
     "lineages.csv": b"sample,lineage,estimate,lower,upper,lob,detected\n",
     "repeatability.csv": b"cell_type,noise_sd,cohort_sd,reliability",
+    CALIBRATION: b"measure,n,rmse_before,rmse_after,",
     COUNTS: b"sample,cell_type,estimate,lower,upper,detected\n",
 }
 
@@ -45,12 +47,10 @@ def earlier_results(folder: Path) -> list[str]:
     if is_report(folder / "report.html"):
         own.append("report.html")
     with suppress(ValueError):
-        saved, written = (
-            results.Result(read_result(folder)).proportions,
-            read_sheet(folder / "proportions.csv"),
-        )
-        if written.iloc[:, 1:].astype(float).equals(saved.reset_index(drop=True)):
-            own.append("proportions.csv")
+        result = results.Result(read_result(folder))
+        for name, saved in {"proportions.csv": result.proportions, UNCORRECTED: result.uncorrected}.items():
+            if read_sheet(folder / name).iloc[:, 1:].astype(float).equals(saved.reset_index(drop=True)):
+                own.append(name)
     return own
 
 
@@ -90,6 +90,9 @@ def write_results(adata: "AnnData", folder: OutputFolder, comparison: "Compariso
             write_csv(table, stage / f"{name}.csv")
         if result.has_counts:
             write_csv(get.counts(adata), stage / COUNTS)
+        if result.is_calibrated:
+            write_csv(result.uncorrected.rename_axis(index="sample"), stage / UNCORRECTED)
+            write_csv(result.record["calibration"]["accuracy"].reset_index(drop=True), stage / CALIBRATION)
         if comparison is not None:
             write_csv(comparison.table, stage / COMPARISON)
         h5ad.save(adata, stage / "result.h5ad", "result")

@@ -8,6 +8,7 @@ from anndata import AnnData
 
 from methylod import parallel
 from methylod.datamodel.controls import ControlSet
+from methylod.datamodel.layered import Layered
 from methylod.datamodel.reference import Reference
 from methylod.datamodel.samples import DEPTH, Samples
 from methylod.datamodel.truth import with_lineages
@@ -21,16 +22,23 @@ from methylod.references.known_mixtures import passed_qc, with_truth
 
 log = logging.getLogger("methylod")
 
-MOST_CONTROLS, MOST_TYPES = 20_000, 40
+MOST_TYPES = 40
+_ENOUGH_CONTROLS = 10_000
 
 
-def _known(
-    names: pd.Index, usable: np.ndarray, cell_types: list[str], truth: Table
-) -> tuple[pd.DataFrame, np.ndarray]:
-    """The controls' truths, and the types that each of their columns sums."""
-    table, members = with_lineages(read_truth(truth, samples=names), cell_types)
-    table = table[usable].dropna(how="all")
-    table = table.loc[:, [len(members[name]) < len(cell_types) for name in table]]
+def _measures(layers: Layered, truth: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, list[int]]]:
+    """The truth's columns, and the types of the first library that each of them sums."""
+    library = layers.libraries[0]
+    merged = {name: library.positions(parts) for name, parts in layers.sums.items() if name in truth}
+    rest = truth.drop(columns=list(merged))
+    table, members = with_lineages(rest, library.cell_types) if rest.shape[1] else (rest, {})
+    return table.assign(**truth[list(merged)]), members | merged
+
+
+def _known(layers: Layered, truth: pd.DataFrame, names: pd.Index) -> tuple[pd.DataFrame, np.ndarray]:
+    """The truths that enough controls have, and the `sums` of a `ControlSet`."""
+    (table, members), n_types = _measures(layers, truth), len(layers.libraries[0].cell_types)
+    table = table[[name for name in table if len(members[name]) < n_types]]
     scarce = table.columns[table.count() < FEWEST_CONTROLS]
     if len(scarce) == table.shape[1]:
         raise InputError(
@@ -41,40 +49,42 @@ def _known(
     if len(scarce):
         log.warning("Fewer than %d controls have %s, which is left out.", FEWEST_CONTROLS, listed(scarce))
     table = table.drop(columns=scarce).dropna(how="all")
-    return table, np.array([np.isin(np.arange(len(cell_types)), members[name]) for name in table], float)
+    if len(table) < len(names):
+        log.info("%d of the %d samples have a truth, and are the controls.", len(table), len(names))
+    if len(table) > _ENOUGH_CONTROLS:
+        log.info("%d of the controls are used, since more would change nothing.", _ENOUGH_CONTROLS)
+        table = table.iloc[np.linspace(0, len(table) - 1, _ENOUGH_CONTROLS).astype(int)]
+    return table, np.array([np.isin(np.arange(n_types), members[name]) for name in table], float)
 
 
 def with_controls(
     reference: Reference, mixtures: AnnData | Table, truth: Table | None, layer: str | None = None
 ) -> Reference:
     """The reference with the controls' betas and truths. They are judged when it is first used."""
-    if len(reference.cell_types) > MOST_TYPES:
+    layers = Layered.of(reference)
+    library = layers.libraries[0]
+    if len(library.cell_types) > MOST_TYPES:
         raise InputError(
-            f"{reference.name} has {len(reference.cell_types)} cell types, and at most {MOST_TYPES} can be "
-            "calibrated. Merge some of them first."
+            f"{library.name} has {len(library.cell_types)} cell types, and at most {MOST_TYPES} can be "
+            "calibrated. Keep those that your samples hold with --cell-types."
         )
-    adata, truth = with_truth(reference, mixtures, truth)
-    samples = Samples(adata, reference, layer)
-    table, sums = _known(samples.names, passed_qc(adata), reference.cell_types, truth)
-    if len(table) > MOST_CONTROLS:
-        raise InputError(
-            f"The truth names {len(table):,} controls, and at most {MOST_CONTROLS:,} are taken. Keep a "
-            "random few thousand of its rows; more would hardly change the calibration."
-        )
-    if len(table) < len(samples.names):
-        log.info("%d of the %d samples have a truth, and are the controls.", len(table), len(samples.names))
-    if reference.controls is not None:
-        log.warning("These controls replace those that %s was calibrated on.", reference.name)
-    if "optimization" in reference.adata.uns:
+    adata, truth = with_truth(library, mixtures, truth)
+    samples = Samples(adata, library, layer)
+    table, sums = _known(layers, read_truth(truth, samples=samples.names)[passed_qc(adata)], samples.names)
+    if layers.refinements:
+        log.info("The controls calibrate %s, but not how they are split.", listed(library.cell_types))
+    if library.controls is not None:
+        log.warning("These controls replace those that %s was calibrated on.", library.name)
+    if "optimization" in library.adata.uns:
         log.warning(
             "The CpGs of %s were chosen on known mixtures. Calibrate it on other ones, since the errors of "
             "those mixtures are too small.",
-            reference.name,
+            library.name,
         )
     rows = samples.names.get_indexer(table.index)
     depth = samples.depth(rows)
     controls = AnnData(samples.betas(rows), layers={} if depth is None else {DEPTH: depth})
-    return Reference(ControlSet(controls, table, sums).added_to(reference.adata))
+    return layers.with_first(Reference(ControlSet(controls, table, sums).added_to(library.adata)))
 
 
 def calibrate(
@@ -122,8 +132,9 @@ def calibrate(
     """
     with parallel.using(threads):
         calibrated = with_controls(load(reference), mixtures, truth, layer)
-        assert calibrated.controls is not None
-        calibration = Calibration(calibrated, calibrated.controls, Settings())
+        library = Layered.of(calibrated).libraries[0]
+        assert library.controls is not None
+        calibration = Calibration(library, library.controls, Settings())
         calibration.announce()
-    calibrated.adata.uns["calibration"] = calibration.record
+    library.adata.uns["calibration"] = calibration.record
     return calibrated

@@ -1,6 +1,7 @@
 """A reference's limits of blank, detection and quantification."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -23,17 +24,26 @@ from methylod.fitting.with_controls import WithControls
 from methylod.io.probe_lists import read_probes
 from methylod.io.sheets.sample_sheets import Table
 from methylod.options import ALPHA, BETA, CONCENTRATION, SEED, Constraint, Model, check_range
+from methylod.references._calibrate import with_controls
 from methylod.references._load import ReferenceLike, load
-from methylod.references.known_mixtures import refuse_lone_truth
+from methylod.references.known_mixtures import refuse_lone_truth, with_truth
 from methylod.tl._fit_precision import fit_precision
 
 
-def with_precision(reference: Reference, mixtures: AnnData | Table | None, truth: Table | None) -> Reference:
+def with_mixtures(
+    reference: Reference, mixtures: AnnData | Table | None, truth: Table | None, settings: Settings
+) -> Reference:
+    """The default model is calibrated on the mixtures. The published one takes its precision from them."""
     refuse_lone_truth(mixtures, truth)
     if mixtures is None:
         return reference
-    layers = Layered.of(reference)
-    return layers.with_first(fit_precision(layers.libraries[0], mixtures, truth=truth))
+    layers, (mixtures, truth) = Layered.of(reference), with_truth(reference, mixtures, truth)
+    if settings.model == "published":
+        return layers.with_first(fit_precision(layers.libraries[0], mixtures, truth=truth))
+    if layers.libraries[0].has_arrays or settings.donor_precision is not None:
+        with suppress(InputError):  # The published limits stand beside the others where the truth allows.
+            reference = layers.with_first(fit_precision(layers.libraries[0], mixtures, truth=truth))
+    return with_controls(reference, mixtures, truth)
 
 
 def found_among(reference: Reference, probes: Iterable[str] | PathLike | None) -> np.ndarray:
@@ -99,9 +109,12 @@ def limits(
         Types that are absent, or low, together; only they are reported. By default, each type in turn.
     probes
         The CpGs that will be measured, if not the whole library: names, or a text file that lists them.
-    concentration, n, precision, donor_precision, mixtures, truth
+    concentration, n, precision, donor_precision
         For the published model (Bell-Glenn et al. 2023): the Dirichlet's concentration, the number of
-        mixtures, stated Beta precisions, or known mixtures from which `fit_precision` takes the first.
+        mixtures, and stated Beta precisions.
+    mixtures, truth
+        Controls, as in `ml.references.calibrate`; the limits are then those of samples that are like them.
+        The published model takes its precision from them instead, by `fit_precision`.
     exact, step
         For the published model: draw every beta, and walk up to the LoD in steps. The authors' scripts are
         `n=100, exact=True, step=0.0005`.
@@ -111,7 +124,7 @@ def limits(
     )
     errors = WithControls(settings)
     check_range("step", step, 1e-5, 0.1)
-    reference = with_precision(load(reference), mixtures, truth)
+    reference = with_mixtures(load(reference), mixtures, truth, settings)
     if isinstance(reference, Layered):
         if blank is not None:
             raise InputError("--blank needs a reference without split or merged types. Leave it out.")

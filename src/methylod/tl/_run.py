@@ -14,11 +14,12 @@ from methylod.fitting.settings import Settings
 from methylod.fitting.with_controls import WithControls
 from methylod.io.sheets.sample_sheets import Table
 from methylod.options import ALPHA, BETA, CONCENTRATION, KEY, SEED, Constraint, Model
+from methylod.references._calibrate import with_controls
 from methylod.references._load import ReferenceLike
 from methylod.references.advice import advise
 from methylod.tl import _counts, _lineages, _ratios
 from methylod.tl._deconvolve import loaded, reference_for, target_of
-from methylod.tl._limits import with_precision
+from methylod.tl._limits import with_mixtures
 
 
 def run(
@@ -56,9 +57,13 @@ def run(
     model
         "calibrated" has the errors of real held-out donors, and needs no further settings. "published" is
         Bell-Glenn et al. 2023: simulated limits and a bootstrap over donors.
-    alpha, beta, concentration, precision, donor_precision, mixtures, truth
+    alpha, beta, concentration, precision, donor_precision
         As in `ml.tl.limits`. With neither a precision nor mixtures, the published model takes one precision
         per sample from its residuals.
+    mixtures, truth
+        Controls to calibrate on, as in `ml.references.calibrate`. With a truth alone, the samples that it
+        names are the controls, and each of them is corrected by the others. The published model takes its
+        precision from `mixtures` instead.
     n
         The published model's number of mixtures and of bootstrap draws.
     semiparametric
@@ -72,7 +77,11 @@ def run(
     settings = Settings(method, constraint, model, alpha, beta, *noise, seed_of(rng), semiparametric)
     errors = WithControls(settings)
     with parallel.using(threads):
-        chosen = with_precision(reference_for(adata, reference), mixtures, truth)
+        chosen = reference_for(adata, reference)
+        if mixtures is None and truth is not None and model == "calibrated":
+            chosen = with_controls(chosen, adata, truth, layer)
+        else:
+            chosen = with_mixtures(chosen, mixtures, truth, settings)
         fit = Fit(adata, chosen, loaded(refine), settings.estimate, layer, errors.correct)
         # Bad ratios or counts are refused before any slow work, and before anything is stored.
         ratio_members(fit.cell_types, ratios)
