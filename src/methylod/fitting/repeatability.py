@@ -18,7 +18,9 @@ log = logging.getLogger("methylod")
 
 COLUMNS = ["cell_type", "noise_sd", "cohort_sd", "reliability"]
 _MOST_PAIRS = 1200  # They give a standard deviation to 2%.
-_PAIRS_A_BLOCK = 100
+_FEWEST_PAIRS = 100
+# Very large libraries get fewer samples and pairs, so that time and memory stay near those of the fit.
+_MOST_VALUES, _VALUES_A_BLOCK = 2_500_000, 60_000
 
 
 def spread_out(names: pd.Index, rows: np.ndarray) -> np.ndarray:
@@ -32,6 +34,8 @@ def _noise_sd(result: Result, levels: list[stored.Level], rows: np.ndarray) -> p
     # A user's function is not saved with a result, so the projection stands for it.
     method = cast(Method, parameters["method"] if parameters["method"] in get_args(Method) else "cp")
     estimate, layers = estimator(method, parameters["constraint"]), stored.layers(result)
+    n_cpgs = sum(len(level.means) for level in levels)
+    rows = rows[: max(_MOST_VALUES // n_cpgs, 2 * fewest_samples(len(layers.cell_types)))]
     samples = [level.samples.for_estimator(estimate) for level in levels]
     noises: list[CohortNoise] = []
     for level, own in zip(levels, samples, strict=True):
@@ -51,7 +55,8 @@ def _noise_sd(result: Result, levels: list[stored.Level], rows: np.ndarray) -> p
         rng = np.random.default_rng([SEED, block.start])
         return replicate(chosen, rng) - replicate(chosen, rng)
 
-    blocks = parallel.blocks(min(_MOST_PAIRS, estimate.usual_mixtures), _PAIRS_A_BLOCK)
+    n_pairs = max(min(_MOST_PAIRS, estimate.usual_mixtures, _MOST_VALUES // n_cpgs), _FEWEST_PAIRS)
+    blocks = parallel.blocks(n_pairs, 1 + _VALUES_A_BLOCK // n_cpgs)
     found = pd.DataFrame(np.vstack(parallel.each(differences, blocks)), columns=layers.cell_types)
     return np.sqrt((found**2).mean() / 2)
 
