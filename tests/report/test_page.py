@@ -304,3 +304,16 @@ def test_tiny_slopes_and_many_groups_stay_readable(tmp_path, values):
     effect, lower, upper = numbers(rows_of(page, "differences")["Neu"][-3])
     assert lower < effect < upper
     assert section(page, "comparison").count(" to ") < 220
+
+
+def test_the_calibration_and_a_mislabelled_control_are_shown(shared, tmp_path):
+    mixtures = ml.datasets.salas2018_mixtures()
+    truth = mixtures.obsm["truth"].copy()
+    truth.iloc[1] = truth.iloc[0]
+    reference = ml.references.calibrate(ml.datasets.salas2018_reference(), mixtures=mixtures, truth=truth)
+    page = page_of(mixtures, tmp_path, reference)
+    assert re.search(f"1 of 12 controls.*{truth.index[1]} \\(Neu is", section(page, "attention"))
+    pooled = mixtures.uns["proportions"]["calibration"]["accuracy"].iloc[-1]
+    expected = 100 * pooled[["rmse_before", "rmse_after"]].astype(float)
+    np.testing.assert_allclose(numbers(rows_of(page, "held-out")["All"][0]), expected, atol=0.00501)
+    assert "calibrated on 11 controls" in section(page, "methods")
