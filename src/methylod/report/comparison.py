@@ -126,12 +126,12 @@ def _figures(comparison: Comparison, result: Result) -> dict[str, object]:
     if groups is not None:
         percent = 100 * result.proportions[comparison.study.usable]
         figures["boxes"] = svg(
-            partial(draw_boxes, percent, groups, comparison.by), "Estimates by group", 10, 3.8
+            partial(draw_boxes, percent, groups, comparison.by), "Estimates by group", 8, 3.6
         )
     for name, measures in (("differences", ["proportion", "lineage"]), ("folds", ["log_ratio"])):
         if n := comparison.rows(*measures)["effect"].notna().sum():
             plot = partial(pl.forest, comparison.table, measure=measures, fdr=SIGNIFICANT)
-            figures[name] = svg(plot, "Effects with their intervals", 10, min(1 + 0.2 * n, 9))
+            figures[name] = svg(plot, "Effects with their intervals", 8, min(1 + 0.18 * n, 8))
     return figures
 
 

@@ -12,7 +12,7 @@ from methylod.errors import InputError
 from methylod.files import PathLike
 from methylod.options import KEY
 from methylod.outputs import refuse_foreign
-from methylod.pl._estimates import draw_ranked
+from methylod.pl._estimates import MOST_NAMED_INTERVALS, draw_ranked
 from methylod.report import tables
 from methylod.report.attention import notices
 from methylod.report.comparison import Comparison, compare, section
@@ -25,13 +25,14 @@ from methylod.report.wording import out_of
 def _findings(result: Result, repeatability: pd.DataFrame) -> dict[str, object]:
     """The plots and summaries, which need a sample with estimates."""
     adata, key = result.adata, result.key
+    panel_height = 3.6 if result.qc["total"].count() <= MOST_NAMED_INTERVALS else 2.8  # Names need room.
     return {
         "composition": svg(partial(pl.composition, adata, key=key), "Composition", 10, 4.4),
         "estimates": [
-            svg(partial(draw_ranked, adata, key, [name]), f"Estimates of {name}", 3.6, 2.8)
+            svg(partial(draw_ranked, adata, key, [name]), f"Estimates of {name}", 3.6, panel_height)
             for name in result.proportions
         ],
-        "fit": svg(partial(pl.fit_quality, adata, key=key), "Fit quality", 10, 2.6),
+        "fit": svg(partial(pl.fit_quality, adata, key=key), "Fit quality", 8, 2.4),
         "cell_types": tables.cell_types(result, repeatability),
         "repeatability_note": repeatability.attrs.get("note", ""),
         "lineages": tables.lineages(result),

@@ -11,7 +11,7 @@ from methylod.datamodel.results import Counts, Estimates, Lineages, Ratios, Resu
 from methylod.report.wording import full_name, in_words, out_of, reader_warnings
 
 MOST_SAMPLES = 100
-MOST_COLUMNS = 12  # What a printed page holds.
+MOST_COLUMNS = 9  # What a printed page holds.
 NO_VALUE = "\N{EN DASH}"
 
 Format = Callable[[float], str]
@@ -53,7 +53,10 @@ def named(names: Iterable[str], heading: str = "") -> pd.Index:
 
 def _medians(values: pd.DataFrame, write: Format) -> list[Cell]:
     quartiles = values.quantile([0.25, 0.5, 0.75]).to_numpy().T
-    return [Cell(write(middle), span(low, high, write)) for low, middle, high in quartiles]
+    has_middle = values.count().max() > 1
+    return [
+        Cell(write(middle), span(low, high, write) if has_middle else "") for low, middle, high in quartiles
+    ]
 
 
 def _how_many(marks: pd.DataFrame, result: Result) -> list[str]:
