@@ -42,7 +42,7 @@ PROBE = """<iframe src="report.html" width="WIDTH" onload="
     active: all('script, img, iframe, link, [src], [href]').length,
     headings: all('h2').map(each => each.textContent),
     samples: all('#samples tbody th span').map(each => each.textContent),
-    plots: all('svg[role=img]').filter(each => each.getBoundingClientRect().height > 80).length,
+    plots: all('svg[role=img]').filter(each => each.getBoundingClientRect().height > 40).length,
     texts: all('svg text').map(each => each.textContent),
     cut_off: all('svg text').filter(spills).map(each => each.textContent),
     overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
@@ -317,3 +317,20 @@ def test_the_calibration_and_a_mislabelled_control_are_shown(shared, tmp_path):
     expected = 100 * pooled[["rmse_before", "rmse_after"]].astype(float)
     np.testing.assert_allclose(numbers(rows_of(page, "held-out")["All"][0]), expected, atol=0.00501)
     assert "calibrated on 11 controls" in section(page, "methods")
+
+
+def test_an_extrapolated_error_model_and_added_up_types_are_stated(shared, liu, tmp_path):
+    assert "extrapolated" not in liu[1]
+    reference = ml.references.load("epidish-blood12-epic", merge={"B": ["Bnv", "Bmem"]})
+    page = page_of(ml.tl.simulate("epidish-blood12-epic", n=3), tmp_path, reference)
+    for name in ("attention", "methods"):
+        assert "extrapolated to the 12 of this one" in section(page, name)
+    assert "within B were fitted one by one" in section(page, "methods")
+
+
+def test_the_methods_say_how_reads_and_the_sheet_were_used(tmp_path):
+    adata = ml.datasets.example()
+    sheet = pd.DataFrame({"age": range(24), "Array ID": adata.obs_names})
+    adata.layers["depth"] = np.full(adata.shape, 30.0)
+    text = section(page_of(ml.io.read(adata, samples=sheet), tmp_path), "methods")
+    assert re.search("Array ID.*weighted.*beyond read noise", text)

@@ -28,7 +28,6 @@ from methylod.options import KEY, Constraint, Model
 
 OK, POOR_FIT, TOO_FEW_CPGS, NO_FIT = "ok", "poor_fit", "too_few_cpgs", "no_fit"
 POOR_FIT_RMSE = 0.1  # For results that record no limit of their own.
-POOR_FIT_TOTAL = 0.2
 # Readers put per-sample findings here. A `status` other than "ok" withholds that sample's estimates.
 READER_QC = "array_qc"
 

@@ -83,7 +83,7 @@ def composition(
         for name, label, fill in zip(means, labels, fills, strict=True):
             ax.bar(slots, means[name], 0.7, tops[name] - means[name], color=fill, label=label)
         name_ticks(ax, slots, [group_name(str(by), name) for name in means.index])
-        for slot, n, top in zip(slots, groups.value_counts(), tops.iloc[:, -1], strict=True):
+        for slot, (n, top) in enumerate(zip(groups.value_counts(), tops.iloc[:, -1], strict=True)):
             ax.text(slot, top + 1, f"n = {n:,}", ha="center", va="bottom", fontsize="small")
         ax.set_ylim(0, max(100, tops.iloc[:, -1].max()) + 6)
     return with_legend(ax, reverse=True)

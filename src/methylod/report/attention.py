@@ -8,6 +8,7 @@ import pandas as pd
 from methylod.datamodel import results
 from methylod.datamodel.results import Result
 from methylod.errors import listed
+from methylod.fitting import scope, stored
 from methylod.report.wording import in_words, out_of, reader_warnings
 
 LOW_COVERAGE = 0.8
@@ -76,6 +77,16 @@ def _of_library(result: Result) -> Iterator[Notice]:
             "Use the data before probe filtering, or a reference made for this array.",
             listed(markers, 30),
         )
+    if sentence := extrapolated(result):
+        yield Notice(False, "Take the intervals and limits as a guide.", sentence)
+
+
+def extrapolated(result: Result) -> str:
+    """A sentence on how the run lies beyond what the default error model was checked on, if it does."""
+    if result.record["parameters"]["model"] != "calibrated":
+        return ""
+    fitted = stored.layers(result).splits[-1] if "reported_as" in result.record else None
+    return scope.extrapolation(fitted.cell_types if fitted else list(result.proportions))
 
 
 def _of_controls(result: Result) -> Iterator[Notice]:

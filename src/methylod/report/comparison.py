@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from markupsafe import Markup
 
 from methylod import pl
 from methylod.datamodel.results import Result
@@ -87,7 +88,8 @@ def _table(comparison: Comparison, rows: pd.DataFrame, are_ratios: bool) -> pd.D
         partial(number, digits=_digits(values, 1 + are_ratios)),
         "ratio of means" if are_ratios else "mean, %",
     )
-    level, columns = rounded if are_ratios else number, {}
+    level = rounded if are_ratios else number
+    columns: dict[Cell, Sequence[str | Cell]] = {}
     if (groups := comparison.groups) is not None:
         baseline, *others = (group_name(comparison.by, name) for name in groups.categories)
         if len(others) > 1:
@@ -118,7 +120,7 @@ def _summary(comparison: Comparison) -> list[str]:
     return sentences
 
 
-def _figures(comparison: Comparison, result: Result) -> dict[str, object]:
+def _figures(comparison: Comparison, result: Result) -> dict[str, Markup]:
     groups, figures = comparison.groups, {}
     n_groups = 2 if groups is None else len(groups.categories)
     if n_groups > MOST_PLOTTED_GROUPS:

@@ -11,8 +11,6 @@ from markupsafe import Markup
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 
-# Text stays text, which the browser draws in any script. A fixed salt gives the same page every time.
-_SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "methylod", "font.size": 9}
 _ONE_AT_A_TIME = Lock()  # matplotlib has one set of settings for all threads.
 
 
@@ -20,7 +18,9 @@ def svg(plot: Callable[..., object], description: str, width: float, height: flo
     """What `plot(ax=...)` draws, at a size in inches. The caller's style neither applies nor changes."""
     with _ONE_AT_A_TIME, matplotlib.rc_context(), warnings.catch_warnings(), StringIO() as drawn:
         matplotlib.rcdefaults()
-        matplotlib.rcParams.update(_SETTINGS)
+        # Text stays text, which the browser draws in any script. A fixed salt gives the same page every time.
+        matplotlib.rc("svg", fonttype="none", hashsalt="methylod")
+        matplotlib.rc("font", size=9)
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         canvas = FigureCanvasSVG(Figure((width, height), layout="tight"))
         plot(ax=canvas.figure.subplots())

@@ -1,12 +1,14 @@
 """A methods paragraph for a paper, and the works that it cites."""
 
+from methylod.core.estimators.fit_check import LEAST_CORRELATION, MOST_OFF_TOTAL
 from methylod.core.estimators.registry import describe_method
 from methylod.datamodel import results
-from methylod.datamodel.results import POOR_FIT_RMSE, POOR_FIT_TOTAL, Result
+from methylod.datamodel.results import Result
 from methylod.errors import listed
 from methylod.fitting import stored
 from methylod.fitting.error_model import describe_errors
-from methylod.report.attention import library_share
+from methylod.io.sheets.sample_sheets import INPUT_NOTES
+from methylod.report.attention import extrapolated, library_share
 from methylod.report.comparison import Comparison
 from methylod.report.wording import out_of
 
@@ -50,13 +52,24 @@ def estimation(about: results.Record, cite: Citations) -> str:
     return text + "."
 
 
+def _sums(result: Result) -> str:
+    names = list(result.record.get("reported_as", []))
+    pooled = [name for name in dict.fromkeys(names) if names.count(name) > 1]
+    return f"The types within {listed(pooled, 30)} were fitted one by one and added up." if pooled else ""
+
+
 def _samples(result: Result) -> str:
-    qc = result.qc
+    qc, about = result.qc, result.record
+    signs = [f"a root mean squared error above {result.fit_limit:.2g}"]
+    if "reads" in about:
+        signs[0] += " beyond read noise"
+    if "fit_limit" in about:  # Results from before 0.2.0 were not checked for this.
+        signs.append(f"a correlation with the fitted betas under {LEAST_CORRELATION}")
     return (
         f"The data had {library_share(result.record['coverage'])}; a missing value was dropped for that "
         f"sample only. Estimates were obtained for {out_of(qc['total'].notna().sum(), len(qc))}, of which "
-        f"{(qc['status'] == results.POOR_FIT).sum() or 'none'} fitted poorly (a root mean squared error "
-        f"above {POOR_FIT_RMSE} or above that of a constant, or a total more than {POOR_FIT_TOTAL} from 1)."
+        f"{(qc['status'] == results.POOR_FIT).sum() or 'none'} fitted poorly ({', '.join(signs)}, or a "
+        f"total more than {MOST_OFF_TOTAL} from 1)."
     )
 
 
@@ -98,12 +111,14 @@ def paragraph(
     """The text, and its references in the order of their numbers."""
     about, cite = result.record, Citations()
     sentences = [
-        *result.adata.uns.get("methylod_input", {}).values(),
+        *(note for _, note in sorted(result.adata.uns.get(INPUT_NOTES, {}).items())),
         estimation(about, cite),
+        _sums(result),
         about.get("reads", ""),
         about["calibration"]["summary"] if "calibration" in about else "",
         _samples(result),
         _uncertainty(about["parameters"], cite),
+        extrapolated(result),
         _REPEATABILITY if has_repeatability else "",
         _ratios(result),
         "" if comparison is None else _comparison(comparison, cite),
