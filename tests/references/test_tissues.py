@@ -1,9 +1,12 @@
 """References for other tissues: the fit check on real arrays, layers, merged types, and advice."""
 
+import io
+
 import numpy as np
 import pandas as pd
 import pytest
 from anndata import AnnData
+from commands import command
 from idat_files import write_450k_manifest
 from quadprog import solve_qp
 
@@ -187,3 +190,17 @@ def test_the_catalogue_knows_each_librarys_tissue_and_coverage(shared):
     assert ml.references.catalogue(tissue="Placenta")["name"].tolist() == ["placenta-first", "placenta-third"]
     with pytest.raises(ml.InputError, match="Did you mean 'saliva'"):
         ml.references.catalogue(tissue="salvia")
+
+
+def test_commands_take_fewer_or_merged_types(tmp_path):
+    changes = ["--cell-types", "Mono,NK,Bcell,CD4T,CD8T", "--merge", "T=CD4T,CD8T"]
+    wanted, saved = {"Mono", "NK", "Bcell", "T"}, tmp_path / "pbmc.h5ad"
+    command("reference", "save", "blood-epic", *changes, "-o", saved)
+    command("simulate", "-r", "blood-epic", *changes, "--n", 20, "-o", tmp_path)
+    command("run", tmp_path / "betas.csv.gz", *changes, "-o", tmp_path / "results")
+    found = ml.get.proportions(ml.io.read_result(tmp_path / "results"))
+    truth = pd.read_csv(tmp_path / "truth.csv", index_col=0)
+    assert set(found) == set(truth) == set(ml.references.load(saved).cell_types) == wanted
+    np.testing.assert_allclose(found, truth[found.columns], atol=0.03)
+    for arguments in (["limits", "-r", saved], ["limits", "-r", "blood-epic", *changes]):
+        assert set(pd.read_csv(io.StringIO(command(*arguments)))["cell_type"]) == wanted

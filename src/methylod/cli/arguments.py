@@ -25,10 +25,6 @@ AutomaticReference = Annotated[
     str | None,
     Option("--reference", "-r", metavar="REF", help=f"{_REFERENCE} [default: blood-epic or blood-450k]"),
 ]
-Refine = Annotated[
-    list[str] | None,
-    Option(metavar="TYPE=REF", help="Split one cell type by a finer reference (hierarchical)."),
-]
 OutputFolder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")]
 OutputFile = Annotated[Path, Option("--output", "-o", metavar="FILE", help="The .h5ad file to write.")]
 Force = Annotated[bool, Option("--force", help="Replace files that methylod did not write.")]

@@ -10,6 +10,7 @@ from methylod.cli import arguments as a
 from methylod.cli.app import app, reference_app
 from methylod.cli.inputs import load_input
 from methylod.cli.option_groups import Reading, with_groups
+from methylod.cli.type_options import Types
 from methylod.errors import InputError
 from methylod.options import SEED
 
@@ -46,6 +47,7 @@ def parity(
         Path, Argument(metavar="[INPUT]", help="Your betas, in place of the simulated example.")
     ] = Path("example"),
     reference: a.AutomaticReference = None,
+    types: Types,
     only: Annotated[
         list[str] | None, Option(metavar="CHECK,...", help="These checks, or groups such as epidish.")
     ] = None,
@@ -69,10 +71,10 @@ def parity(
         raise InputError("--idats is compared for one array type. Give --manifest once.")
     if idats is not None and not holds_idats(source):
         reading.manifest = None  # It describes --idats.
-    adata, chosen, _ = load_input(source, reference, {}, **reading)
+    adata, chosen = load_input(source, reference, Types(), **reading)
     table = ml.r.parity(
         adata,
-        chosen,
+        types.pooled(chosen),
         only=a.comma_separated(only),
         mixtures=mixtures,
         truth=truth,

@@ -118,7 +118,9 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show typer each field of a command's groups as an option, and gather them again for the call."""
     own = inspect.signature(command).parameters
     groups = {
-        name: each.annotation for name, each in own.items() if each.annotation in Group.__subclasses__()
+        name: each.annotation
+        for name, each in own.items()
+        if inspect.isclass(each.annotation) and issubclass(each.annotation, Group)
     }
     fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
 

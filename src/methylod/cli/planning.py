@@ -10,6 +10,7 @@ from methylod.cli import arguments as a
 from methylod.cli.app import app
 from methylod.cli.option_groups import Errors, Fitting, Published, Reading, Simulation, with_groups
 from methylod.cli.outputs import BETAS, SIMULATED, TRUTH, earlier_simulation
+from methylod.cli.type_options import Types
 from methylod.options import CONCENTRATION
 from methylod.outputs import OutputFolder
 
@@ -19,6 +20,7 @@ from methylod.outputs import OutputFolder
 def limits(
     *,
     reference: a.Reference,
+    types: Types,
     composition: a.Composition = None,
     blank: Annotated[
         list[str] | None, Option(metavar="TYPE,...", help="Types that are absent together.")
@@ -38,7 +40,7 @@ def limits(
     threads: a.Threads = None,
 ) -> None:
     """A reference's limits per cell type, as CSV on stdout."""
-    library = ml.references.load(reference)
+    library = types.applied(reference)
     table = ml.tl.limits(
         library,
         composition=a.fractions(composition, "--composition"),
@@ -60,20 +62,17 @@ def limits(
 def design(
     *,
     reference: a.Reference,
-    merge: Annotated[
-        list[str] | None,
-        Option(metavar="NAME=TYPE,TYPE", help="Also show these types pooled; can be repeated."),
-    ] = None,
+    types: Types,
     probes: a.Probes = None,
     composition: a.Composition = None,
     errors: Errors,
     simulation: Simulation,
     threads: a.Threads = None,
 ) -> None:
-    """Is each type worth having? Limits beside expected abundance."""
+    """Is each type worth having? Limits beside expected abundance, also after any --merge."""
     table = ml.tl.design(
-        reference,
-        merge=a.merged(merge),
+        types.unmerged(reference),
+        merge=a.merged(types.merge),
         probes=probes,
         composition=a.fractions(composition, "--composition"),
         threads=threads,
@@ -88,6 +87,7 @@ def design(
 def simulate(
     *,
     reference: a.Reference,
+    types: Types,
     output: a.OutputFolder,
     force: a.Force = False,
     n: Annotated[int, Option("--n", help="The number of mixtures.")] = 100,
@@ -105,7 +105,7 @@ def simulate(
 
     folder = OutputFolder(output, "simulate", SIMULATED, [reference], force, earlier_simulation)
     adata = ml.tl.simulate(
-        reference,
+        types.applied(reference),
         n=n,
         composition=a.fractions(composition, "--composition"),
         fixed=a.fractions(fixed, "--fixed"),

@@ -11,6 +11,7 @@ from methylod import parallel
 from methylod.cli import arguments as a
 from methylod.cli.app import reference_app
 from methylod.cli.option_groups import Reading, with_groups
+from methylod.cli.type_options import Types
 from methylod.errors import InputError
 from methylod.options import IDOL_ROUNDS, SEED, Search, Selection
 
@@ -21,9 +22,11 @@ Manifest = Annotated[Path, Option(metavar="FILE", help="Illumina's manifest CSV 
 
 
 @reference_app.command("list")
-def list_references() -> None:
+def list_references(
+    tissue: Annotated[str | None, Option(help="Only this tissue's references, with their panels.")] = None,
+) -> None:
     """The catalogue, as CSV on stdout."""
-    a.print_table(ml.references.catalogue())
+    a.print_table(ml.references.catalogue(tissue=tissue))
 
 
 @reference_app.command()
@@ -31,6 +34,17 @@ def fetch(names: Annotated[list[str], Argument(metavar="NAME...", help="Catalogu
     """Download entries into the cache, and print their paths."""
     for path in [path for name in names for path in ml.references.fetch(name)]:
         echo(path)
+
+
+@reference_app.command()
+@with_groups
+def save(
+    *, reference: a.ReferenceArgument, types: Types, output: a.OutputFile, force: a.Force = False
+) -> None:
+    """A reference with its types split, left out or merged, as one file for -r."""
+    a.check_reference_output(output, [reference, *types.finer.values()], force)
+    (changed := types.applied(reference)).save(output, force=force)
+    log.info("%s.", changed)
 
 
 @reference_app.command()
@@ -88,6 +102,7 @@ def build(
 def optimize(
     *,
     reference: a.ReferenceArgument,
+    types: Types,
     mixtures: Annotated[Path, Option(metavar="BETAS", help="Three or more mixtures of known composition.")],
     truth: a.Truth,
     output: a.OutputFile,
@@ -112,7 +127,7 @@ def optimize(
     if not all(map(str.isdecimal, sizes)):
         raise InputError(f"--size takes whole numbers, as in 300 or 200,300,400; got {','.join(sizes)}.")
     with parallel.using(threads):
-        start = ml.references.load(reference)
+        start = types.pooled(reference)
         adata = ml.io.read(mixtures, probes=start.probes, **reading)
         library = ml.references.optimize(
             start,
@@ -135,6 +150,7 @@ def optimize(
 def calibrate(
     *,
     reference: a.ReferenceArgument,
+    types: Types,
     mixtures: Annotated[
         Path, Option(metavar="BETAS", help="Three or more controls: mixtures, blanks or counted bloods.")
     ],
@@ -145,18 +161,23 @@ def calibrate(
     threads: a.Threads = None,
 ) -> None:
     """A reference calibrated on your controls. Its held-out accuracy goes to stdout."""
+    from methylod.datamodel.layered import Layered
+
     a.check_reference_output(output, [reference, mixtures, truth, *reading.files], force)
     with parallel.using(threads):
-        start = ml.references.load(reference)
+        start = types.applied(reference)
         adata = ml.io.read(mixtures, probes=start.probes, **reading)
         calibrated = ml.references.calibrate(start, mixtures=adata, truth=truth)
     calibrated.save(output, force=force)
-    a.print_table(calibrated.adata.uns["calibration"]["accuracy"])
+    a.print_table(Layered.of(calibrated).libraries[0].adata.uns["calibration"]["accuracy"])
 
 
 @reference_app.command()
+@with_groups
 def summary(
+    *,
     reference: a.ReferenceArgument,
+    types: Types,
     table: Annotated[SummaryTable | None, Option(help="Print only this table, as plain CSV.")] = None,
     other: Annotated[
         list[str] | None,
@@ -166,7 +187,7 @@ def summary(
     ] = None,
 ) -> None:
     """A reference's types, separation and doubtful arrays."""
-    tables = ml.references.summary(reference, others=other)
+    tables = ml.references.summary(types.pooled(reference), others=other)
     if table is None:
         for name, each in tables.items():
             echo(f"# {name}")

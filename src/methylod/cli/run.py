@@ -22,6 +22,7 @@ from methylod.cli.outputs import (
     write_results,
 )
 from methylod.cli.study_options import Adjusting
+from methylod.cli.type_options import Types
 from methylod.errors import InputError
 from methylod.files import cache_entry
 from methylod.options import KEY
@@ -38,7 +39,7 @@ def run(
     output: a.OutputFolder,
     force: a.Force = False,
     reference: a.AutomaticReference = None,
-    refine: a.Refine = None,
+    types: Types,
     fitting: Fitting,
     errors: Errors,
     simulation: Simulation,
@@ -66,22 +67,20 @@ def run(
     """Proportions with intervals, detection limits, QC and a report."""
     from methylod.report.comparison import compare
 
-    finer_names, ratios = a.assignments(refine, "--refine"), a.assignments(ratio, "--ratio")
-    inputs = [source, reference, *finer_names.values(), *published.files, *sheet.files, *reading.files]
+    ratios = a.assignments(ratio, "--ratio")
+    inputs = [source, reference, *types.finer.values(), *published.files, *sheet.files, *reading.files]
     if by is None and adjusting != Adjusting():
         raise InputError("--covariates, --categorical, --baseline and --keep-flagged need --by COLUMN.")
     extras = [name for name, column in ((COUNTS, wbc), (COMPARISON, by)) if column is not None]
     folder = OutputFolder(output, "run", [*FILES, *extras], inputs, force, earlier_results)
     checkpoint = cache_entry("checkpoints", output.resolve())
     with parallel.using(threads):
-        adata, chosen, finer = load_input(
-            source, reference, finer_names, checkpoint=checkpoint, **sheet, **reading
-        )
+        adata, chosen = load_input(source, reference, types, checkpoint=checkpoint, **sheet, **reading)
         # A layer is the input's own, but for mixtures of the same form.
         is_alike = published.mixtures is not None and published.mixtures.suffix == source.suffix
         alike = reading if is_alike else replace(reading, layer=None)
         settings = {**fitting, **errors, **simulation, **published.read_mixtures(alike, chosen.probes)}
-        ml.run(adata, chosen, refine=finer, ratios=ratios, wbc=wbc, semiparametric=semiparametric, **settings)
+        ml.run(adata, chosen, ratios=ratios, wbc=wbc, semiparametric=semiparametric, **settings)
         refuse_no_estimates(adata)
         comparison = None if by is None else compare(adata, KEY, by=by, **adjusting.keywords(adata.obs))
         write_results(adata, folder, comparison)
@@ -95,7 +94,7 @@ def deconvolve(
     *,
     source: a.Input,
     reference: a.AutomaticReference = None,
-    refine: a.Refine = None,
+    types: Types,
     fitting: Fitting,
     sheet: Sheet,
     reading: Reading,
@@ -103,9 +102,7 @@ def deconvolve(
 ) -> None:
     """Proportions only, as CSV on stdout."""
     with parallel.using(threads):
-        adata, chosen, finer = load_input(
-            source, reference, a.assignments(refine, "--refine"), **sheet, **reading
-        )
-        ml.tl.deconvolve(adata, chosen, refine=finer, **fitting)
+        adata, chosen = load_input(source, reference, types, **sheet, **reading)
+        ml.tl.deconvolve(adata, chosen, **fitting)
     refuse_no_estimates(adata)
     a.print_table(ml.get.proportions(adata))

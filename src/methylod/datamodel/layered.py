@@ -172,9 +172,9 @@ class Layered(Reference):
     def compositions(self, reported: np.ndarray) -> tuple[list[np.ndarray], list[float]]:
         """A composition in the terms of each library, and the fraction of each type that is split."""
         names = self.splits[-1].cell_types
-        shares = pd.Series(usual_abundance(names) or 1.0, names) + 1e-9
+        shares = pd.Series(usual_abundance(names) or 1.0, names).clip(lower=1e-9)
         for total, members in zip(reported, self.members.values(), strict=True):
-            shares.iloc[members] *= (total + 1e-9) / shares.iloc[members].sum()
+            shares.iloc[members] *= max(total, 1e-9) / shares.iloc[members].sum()
         for library, parent, split in list(zip(self.libraries, self.parents, self.splits, strict=True))[
             :0:-1
         ]:
