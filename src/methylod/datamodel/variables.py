@@ -26,16 +26,12 @@ def readings(cells: Collection[str]) -> dict[str, dict[str, float]]:
     >>> readings(["7.500", "950,5"])
     {',': {'7.500': 7500.0, '950,5': 950.5}}
     """
-    if all(cell.isascii() and cell.isdigit() for cell in cells):
-        return dict.fromkeys(_NUMBER, {cell: float(cell) for cell in cells})  # noqa: RUF024
-    return {
-        mark: {
-            cell: float(re.sub(_GROUPING[mark], "", cell).replace(",", ".").replace("\u2212", "-"))
-            for cell in cells
-        }
-        for mark, number in _NUMBER.items()
-        if all(map(number.fullmatch, cells))
-    }
+    found = {}
+    for mark, number in _NUMBER.items():
+        if all(map(number.fullmatch, cells)):
+            digits = re.sub(_GROUPING[mark], "", "\n".join(cells)).replace(",", ".").replace("\u2212", "-")
+            found[mark] = dict(zip(cells, map(float, digits.split()), strict=True))
+    return found
 
 
 def own_spelling(obs: pd.DataFrame, name: str) -> str:

@@ -63,6 +63,20 @@ def test_row_numbers_are_not_names(faults):
     assert neutrophil_effect(betas, faults / "num_sheet.csv", sample_column="patient") == right
 
 
+@pytest.mark.parametrize(
+    ("text", "column"),
+    [
+        (",Sample_Name,g\n1,S2,a\n2,S1,b\n", "Unnamed: 0"),
+        ("No,Patient,g\n1,102,a\n2,101,b\n", "No"),
+        ("matched_to,g\n1,a\n2,b\n", "matched_to"),
+    ],
+)
+def test_a_column_with_another_purpose_serves_only_if_it_is_named(saved, text, column):
+    with pytest.raises(ml.InputError, match=f"'{column}'.*--sample-column"):
+        joined([1, 2], saved(text))
+    assert joined([1, 2], saved(text), column)["g"].tolist() == ["a", "b"]
+
+
 def test_laboratory_numbers_and_german_counts(faults):
     names = ml.io.read(faults / "slash_betas.csv").obs_names
     np.testing.assert_array_equal(joined(names, faults / "slash_sheet.csv")["WBC"], [5, 6, 7, np.nan])
@@ -164,7 +178,7 @@ def test_a_columns_numbers_follow_one_convention(saved, text, expected):
     ("wanted", "available", "expected"),
     [
         (["plate1/S1"], ["plate2/S1"], [-1]),
-        (["4415/21"], ["21"], [-1]),
+        (["4415/21", "AB/7", "2024/3.cov"], ["21", "7", "3"], [-1, -1, 2]),
         (["p1/S1", "p2/S1"], ["p1/S1", "S1"], [0, -1]),
         (["GSM1_rep1"], ["GSM1_rep2"], [-1]),
         (["200123456789_R01C01_a"], ["200123456789_R01C01_b"], [-1]),

@@ -32,6 +32,7 @@ _ANOTHER_SAMPLE = re.compile(
     r"(?i)match|pair|partner|twin|sib(ling)?(\b|_)|mother|father|parent|spouse|relative|replicate|duplicate|"
     r"control|previous|[\W_](of|to|with|as)$"
 )
+_RENAME = "call it 'sample', and delete any other column of sample names"
 _ROW_NUMBERS = re.compile(r"Unnamed: \d+(\.\d+)?|X(\.\d+)?|\.\.\.\d+|V1|index|level_0|(?i:row)")
 
 
@@ -123,12 +124,7 @@ def _candidates(samples: Sequence[str], table: pd.DataFrame, columns: Sequence[s
     found = []
     for column in columns:
         names = sentrix_keys(table) or [] if column == SENTRIX else names_in(table[column])
-        is_meant = bool(
-            column in (SENTRIX, table.columns[0])
-            or _SAMPLE.fullmatch(plain(column))
-            or _PERSON.fullmatch(plain(column))
-            or IDENTIFIER.search(column)
-        )
+        is_meant = column in (SENTRIX, table.columns[0]) or _is_meant(column) or IDENTIFIER.search(column)
         filled = [name for name in names if name]
         are_numbers = not is_meant and all(map(dialect.is_value, filled))
         if not filled or (are_numbers and 4 * len(set(filled)) < 3 * len(filled)):
@@ -154,25 +150,49 @@ def _near_misses(samples: Sequence[str], table: pd.DataFrame, columns: Sequence[
     return [pairing for pairing in found if pairing.matched]
 
 
-def _chosen(samples: Sequence[str], cells: Cells, remedy: str) -> Pairing | None:
+def _is_meant(column: str) -> bool:
+    return bool(_SAMPLE.fullmatch(plain(column)) or _PERSON.fullmatch(plain(column)))
+
+
+def _refuse_guess(samples: Sequence[str], cells: Cells, best: Pairing | None, remedy: str) -> None:
+    """The only column that fits may be one that is there for another purpose."""
+    table = cells.table
+    doubt = None
+    if best is None:
+        if others := _candidates(samples, table, list(filter(_ANOTHER_SAMPLE.search, table))):
+            doubt = f"the samples are named only in '{others[0].column}', which seems to point to other ones"
+    elif not _is_meant(best.column):
+        counts = [str(row) for row in range(len(table) + 1)]
+        is_counter = best.claim == Claim.ROW_NUMBER or best.names in (counts[1:], counts[:-1])
+        if is_counter and (meant := [name for name in table if _is_meant(name) and table[name].is_unique]):
+            doubt = f"'{meant[0]}' does not name the samples, and '{best.column}' seems to count the rows"
+    if doubt:
+        raise InputError(f"{cells.source}: {doubt}. If that column does name each row's sample, {remedy}.")
+
+
+def _chosen(samples: Sequence[str], cells: Cells, has_option: bool) -> Pairing | None:
     table = cells.table
     named = [SENTRIX, *(name for name in table if _SAMPLE.fullmatch(plain(name)) or name == ROW_NAMES)]
     found = _candidates(samples, table, named)
     if not any(each.fits and each.claim == Claim.SAMPLE for each in found):
         others = [name for name in table if name not in named and not _ANOTHER_SAMPLE.search(name)]
         found += _candidates(samples, table, others)
+    option = "name it with --sample-column (sample_column= in Python)"
     if not found:
+        _refuse_guess(samples, cells, None, option if has_option else _RENAME)
         return None
     best = max(found, key=lambda each: (each.claim == Claim.SAMPLE, each.fits, each.claim, each.matched))
     rivals = [each for each in found if each.claim >= best.claim or not best.fits]
     if best.claim < Claim.SAMPLE:
         rivals += [each for each in _near_misses(samples, table, named) if each.claim == Claim.SAMPLE]
+    remedy = f"Delete the wrong column{f', or choose one and {option}' if has_option else ''}."
     for rival in rivals:
         if (sample := _disagreement(best, rival)) is not None:
             raise InputError(
                 f"{cells.source}: the columns '{best.column}' and '{rival.column}' both name samples, "
                 f"and pair them with different rows, as for {samples[sample]}. {remedy}"
             )
+    _refuse_guess(samples, cells, best, option if has_option else _RENAME)
     return best
 
 
@@ -199,8 +219,7 @@ def pair(
         column = header(cells.table, column)
         found: Pairing | None = _pairing(samples, column, names_in(cells.table[column]))
     else:
-        option = "Name the right one with --sample-column (sample_column= in Python), or delete"
-        found = _chosen(samples, cells, f"{option if has_option else 'Delete'} the wrong column.")
+        found = _chosen(samples, cells, has_option)
     if found is None or not found.matched:
         return None
     uses = Counter(found.names)

@@ -50,7 +50,7 @@ def _path(name: str) -> str:
 def _stem(name: str) -> str:
     """Without folders too. In a laboratory's number such as 4415/21, the first part is no folder."""
     folder, _, stem = _path(name).rpartition("/")
-    return "" if stem.isdigit() and folder.isdigit() else stem
+    return "" if folder and name.rpartition("/")[2].isdigit() else stem
 
 
 def _one_adds_to_the_other(first: str, second: str) -> bool:

@@ -58,7 +58,8 @@ def _column(cells: Sequence[str], numbers: dict[str, float] | None, are_names: b
         missing = {""} if are_names and list(cells).count("NA") == 1 else _MISSING_WORDS
         return pd.Series([None if cell in missing else cell for cell in cells])
     values = pd.Series([numbers.get(cell, np.nan) for cell in cells])
-    return values.astype(np.int64) if all(cell.lstrip("+-").isdigit() for cell in cells) else values
+    are_whole = all(cell.lstrip("+-").isdigit() for cell in cells) and values.abs().max() < 2**53
+    return values.astype(np.int64) if are_whole else values
 
 
 def _typed(
