@@ -144,6 +144,12 @@ def test_a_finer_truth_is_added_up():
     np.testing.assert_allclose(ml.tl.evaluate(estimates, truth=truth)["rmse"], [0, 0, 0], atol=1e-12)
 
 
+def test_part_of_a_type_is_not_taken_for_the_whole():
+    estimates = pd.DataFrame({"T": [0.2], "Gran": 0.7, "NK": 0.1}, ["a"])
+    truth = pd.DataFrame({"CD4T": [0.1], "Eos": 0.02, "NK": 0.1}, ["a"])
+    assert ml.tl.evaluate(estimates, truth=truth)["cell_type"].tolist() == ["NK", "all"]
+
+
 def test_none_is_a_dose_and_a_first_column_may_be_an_age(saved):
     sheet = saved("age,sample,dose\nyears,,mg\n31,a,none\n45,b,10\n52,c,20\n")
     table = joined("abc", sheet)

@@ -165,9 +165,12 @@ def _refuse_guess(samples: Sequence[str], cells: Cells, best: Pairing | None, re
         counts = [str(row) for row in range(len(table) + 1)]
         is_counter = best.claim == Claim.ROW_NUMBER or best.names in (counts[1:], counts[:-1])
         if is_counter and (meant := [name for name in table if _is_meant(name) and table[name].is_unique]):
-            doubt = f"'{meant[0]}' does not name the samples, and '{best.column}' seems to count the rows"
+            doubt = f"the samples are not in '{meant[0]}', only in '{best.column}', like row numbers"
     if doubt:
-        raise InputError(f"{cells.source}: {doubt}. If that column does name each row's sample, {remedy}.")
+        raise InputError(
+            f"{cells.source}: {doubt}. Add a column of the samples' own names, or if this one has them, "
+            f"{remedy}."
+        )
 
 
 def _chosen(samples: Sequence[str], cells: Cells, has_option: bool) -> Pairing | None:
