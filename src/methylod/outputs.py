@@ -88,6 +88,14 @@ def _locked(folder: Path) -> Iterator[None]:
             lock.rmdir()
 
 
+def read_record(folder: Path) -> dict[str, dict[str, str]]:
+    """By command, the files that it wrote in a folder, with their checksums."""
+    try:
+        return {name: dict(own) for name, own in json.loads((folder / RECORD).read_text()).items()}
+    except (OSError, ValueError, TypeError, AttributeError):
+        return {}
+
+
 @dataclass
 class OutputFolder:
     """The files that a command writes together. Making one refuses what would be lost, before any work.
@@ -110,15 +118,9 @@ class OutputFolder:
             with _locked(self.folder):
                 self._refuse_foreign(self.names, self._own())
 
-    def _record(self) -> dict[str, dict[str, str]]:
-        try:
-            return {name: dict(own) for name, own in json.loads((self.folder / RECORD).read_text()).items()}
-        except (OSError, ValueError, TypeError, AttributeError):
-            return {}
-
     def _own(self) -> set[str]:
         """The files that are as this command left them."""
-        if (written := self._record().get(self.command)) is None:
+        if (written := read_record(self.folder).get(self.command)) is None:
             return set(self.recognise(self.folder))
         present = (path for path in self.folder.iterdir() if path.name in written and path.is_file())
         return {path.name for path in present if _digest(path) == written[path.name]}
@@ -136,7 +138,7 @@ class OutputFolder:
         """Another run, or the user, may have written here during the work."""
         written = {path.name: _digest(path) for path in sorted(stage.iterdir())}
         with _locked(self.folder):
-            own, record = self._own(), self._record()
+            own, record = self._own(), read_record(self.folder)
             self._refuse_foreign(written, own)
             (stage / RECORD).write_text(json.dumps(record | {self.command: written}, indent=1))
             yield

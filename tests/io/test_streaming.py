@@ -3,8 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from anndata import AnnData
-from scipy import sparse
+from matrix_files import BY_CPG, BY_SAMPLE, with_replicates
 
 import methylod as ml
 from methylod.io.streaming import stream
@@ -15,42 +14,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*zarr")
 
 @pytest.fixture(scope="module")
 def betas(table):
-    """Real betas under EPICv2 names. Some probes have replicates, at the far end of the table."""
-    real = table("tables/liu2013/beta.csv.gz").iloc[:, :8].rename_axis(None)
-    real.iloc[5, 2] = real.iloc[10, 0] = np.nan
-    return pd.concat([real.rename(index="{}_TC21".format), (1 - real[:40:5]).rename(index="{}_BC11".format)])
-
-
-def written(write):
-    def source(betas, path):
-        write(betas, path)
-        return path
-
-    return source
-
-
-def as_sparse(betas, kind):
-    return AnnData(kind(betas.T.to_numpy()), obs=betas.T[[]], var=betas[[]])
-
-
-BY_CPG = {
-    "text": written(lambda b, path: b.to_csv(path)),
-    "gzip": written(lambda b, path: b.to_csv(path, compression="gzip")),
-    "frame": lambda b, _: b,
-    "AnnData": lambda b, _: AnnData(b.T),
-    "transposed h5ad": written(lambda b, path: AnnData(b).write_h5ad(path)),
-    "h5ad": written(lambda b, path: AnnData(b.T).write_h5ad(path)),
-    "csc h5ad": written(lambda b, path: as_sparse(b, sparse.csc_matrix).write_h5ad(path)),
-    "zarr": written(lambda b, path: AnnData(b.T).write_zarr(path, chunks=(3, 20))),
-    "Parquet": written(lambda b, path: b.to_parquet(path, row_group_size=30)),
-    "Parquet of samples": written(lambda b, path: b.T.to_parquet(path)),
-}
-BY_SAMPLE = {
-    "text of samples": written(lambda b, path: b.T.to_csv(path)),
-    "one row group": written(lambda b, path: b.to_parquet(path)),
-    "csr h5ad": written(lambda b, path: as_sparse(b, sparse.csr_matrix).write_h5ad(path)),
-    "zarr by rows": written(lambda b, path: AnnData(b.T).write_zarr(path, chunks=(1, len(b)))),
-}
+    return with_replicates(table("tables/liu2013/beta.csv.gz"))
 
 
 @pytest.mark.parametrize("form", BY_CPG)
@@ -81,3 +45,24 @@ def test_a_late_block_is_masked_and_checked_like_the_first(tmp_path, monkeypatch
         path.write_text(f"{rows}{last}\n")
         with pytest.raises(ml.InputError, match=message):
             list(stream(path, cells=20).blocks)
+
+
+def test_many_replicates_without_suffixes_are_averaged_wherever_they_lie(tmp_path, betas, monkeypatch):
+    monkeypatch.setattr(line_filter, "CHUNK", 2000)
+    cut = pd.concat([betas[:500], 1 - betas[:30]]).rename(index=lambda name: name[:-5])
+    cut.to_csv(tmp_path / "cut.csv")
+    blocks = [
+        pd.DataFrame(block.values.T, block.names) for block in stream(tmp_path / "cut.csv", cells=100).blocks
+    ]
+    np.testing.assert_allclose(pd.concat(blocks).sort_index(), cut.groupby(level=0).mean())
+
+
+def test_zeros_for_missing_values_are_dropped_but_those_of_reads_are_kept(table):
+    real, rng = table("tables/liu2013/beta.csv.gz"), np.random.default_rng(0)
+    holes = rng.random(real.shape) < 0.03
+    (block,) = stream(real.mask(holes, 0)).blocks
+    np.testing.assert_array_equal(np.nan_to_num(block.values.T), real.mask(holes, 0))
+    assert np.isnan(block.values.T[holes & (real.min(axis=1) > 0.3).to_numpy()[:, None]]).all()
+    for reads in (1, 5, 30):
+        (block,) = stream(sequenced := real * 0 + rng.binomial(reads, real) / reads).blocks
+        np.testing.assert_array_equal(block.values.T, sequenced)

@@ -7,18 +7,8 @@ from methylod.core.jit import Floats
 
 # An array reads above 0.1 where a quarter of the DNA is methylated, and never exactly 0.
 _METHYLATED, _NEAR_ZERO = 0.25, 0.1
-
-
-def _outnumber(betas: Floats, expected: Floats, axis: int) -> np.ndarray:
-    """Whether there are more zeros at methylated CpGs than measurement explains.
-
-    Rounding, a variant or a poor reference gives small values too. Few reads give exact ones too, and more of
-    them than zeros wherever most of the DNA is methylated.
-    """
-    ones = betas == 1
-    methylated = expected > np.where(ones.any(axis=axis, keepdims=True), 0.5, _METHYLATED)
-    explained = ones | ((betas != 0) & (betas <= _NEAR_ZERO))
-    return np.asarray(((betas == 0) & methylated).sum(axis) > (explained & methylated).sum(axis))
+# A sample with so many impossible zeros has zeros for all of its missing values.
+_SEVERAL = 3
 
 
 def stand_ins(means: Floats, betas: Floats) -> np.ndarray:
@@ -26,15 +16,25 @@ def stand_ins(means: Floats, betas: Floats) -> np.ndarray:
     zeros = (betas == 0) & (betas > 0).any(axis=1, keepdims=True)  # Nothing but zeros is flagged by its fit.
     rows = np.flatnonzero(zeros.any(axis=1))
     expected = project(means, betas[rows], "one") @ means.T
-    zeros[rows] &= _outnumber(betas[rows], expected, axis=1)[:, None]
+    own = betas[rows]
+    # Rounding, a variant or a poor reference gives small values too. Few reads give exact ones too, and more
+    # of them than zeros wherever most of the DNA is methylated.
+    methylated = expected > np.where((own == 1).any(axis=1, keepdims=True), 0.5, _METHYLATED)
+    explained = (own == 1) | ((own != 0) & (own <= _NEAR_ZERO))
+    zeros[rows] &= ((zeros[rows] & methylated).sum(axis=1) > (explained & methylated).sum(axis=1))[:, None]
     return zeros
 
 
 def cohort_stand_ins(betas: Floats) -> np.ndarray:
-    """The same without a reference: each CpG is judged by the other samples, and each sample by its CpGs."""
+    """The same without a reference. A CpG is methylated if its other samples all are."""
     zeros = betas == 0
-    if len(rows := np.flatnonzero(zeros.any(axis=1))):
-        # Zeros count towards the mean, or single reads would make every CpG look methylated.
-        expected = np.nansum(betas, axis=0) / np.maximum((~np.isnan(betas)).sum(axis=0), 1)
-        zeros[rows] &= _outnumber(betas[rows], expected[None], axis=1)[:, None]
-    return zeros
+    if not zeros.any():
+        return zeros
+    lowest = np.where(betas > 0, betas, np.inf).min(axis=0)
+    methylated = (lowest > _NEAR_ZERO) & (
+        np.nansum(betas, axis=0) > _METHYLATED * (~np.isnan(betas)).sum(axis=0)
+    )
+    impossible = zeros & methylated
+    if 10 * np.count_nonzero(betas == 1) > impossible.sum():  # Reads, or betas that were rounded.
+        return np.zeros_like(zeros)
+    return np.asarray(impossible | (zeros & (impossible.sum(axis=1, keepdims=True) >= _SEVERAL)))

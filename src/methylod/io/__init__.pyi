@@ -1,3 +1,4 @@
+from ._convert import convert as convert
 from ._read import read as read
 from ._read_means import read_means as read_means
 from ._read_result import read_result as read_result

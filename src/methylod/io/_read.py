@@ -3,7 +3,9 @@
 import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache, partial
+from itertools import chain
 from pathlib import Path
 from typing import TypeAlias
 
@@ -15,7 +17,7 @@ from methylod.errors import InputError, listed
 from methylod.files import PathLike
 from methylod.io import compression, idat, sample_folders
 from methylod.io.binary import anndata_stores, data_frames, r_objects
-from methylod.io.blocks import Block, Request, assemble, joined
+from methylod.io.blocks import Block, Request, as_betas, joined, to_anndata
 from methylod.io.idat.manifests import manifest_files
 from methylod.io.sequencing import read_counts
 from methylod.io.sequencing.coordinates import locate
@@ -23,9 +25,11 @@ from methylod.io.sequencing.recognition import recognise
 from methylod.io.sequencing.sites import Places
 from methylod.io.sheets.sample_sheets import Table, check_sheet, join_sheet
 from methylod.io.text.matrix import read_text
+from methylod.io.text.prefetch import overlapped
 from methylod.io.text.sniffing import sniff
+from methylod.io.walking import is_zarr
 from methylod.options import MIN_DEPTH, Scale, check_choice
-from methylod.parallel import each
+from methylod.parallel import progress, thread_count
 
 log = logging.getLogger("methylod")
 
@@ -37,7 +41,7 @@ _READERS = {"h5ad": anndata_stores.read_store, "parquet": data_frames.read_parqu
 
 def arrives_in_files(source: Source) -> bool:
     """Whether this is a folder of samples, or IDATs."""
-    if not isinstance(source, str | os.PathLike) or anndata_stores.is_zarr(path := Path(source)):
+    if not isinstance(source, str | os.PathLike) or is_zarr(path := Path(source)):
         return False
     return path.is_dir() or (path.is_file() and idat.holds_idats(path))
 
@@ -50,7 +54,10 @@ def blocks_of(source: Source, request: Request, sites: Callable[[], Places] | No
         _refuse_layer(request)
         return data_frames.read_frame(source, request)
     path = Path(source)
-    kind = "h5ad" if anndata_stores.is_zarr(path) else compression.kind(path)
+    file, _, name = str(path).rpartition(":")
+    if not path.exists() and Path(file).is_file() and request.layer is None:
+        path, request = Path(file), replace(request, layer=name)
+    kind = "h5ad" if is_zarr(path) else compression.kind(path)
     if kind not in ("h5ad", "r"):
         _refuse_layer(request)
     if kind != "text":
@@ -69,22 +76,69 @@ def _refuse_layer(request: Request) -> None:
         )
 
 
-def _read_folder(folder: Path, request: Request, others: Iterable[object]) -> AnnData:
+def read_folder(
+    folder: Path,
+    request: Request,
+    others: Iterable[object],
+    keep: Callable[[Block, int], Block] = lambda block, _: block,
+) -> AnnData:
+    """`keep` may take each file's betas elsewhere. It is also told how many samples to expect."""
     files, sites = sample_folders.sample_files(folder, others), cache(partial(locate, request))
 
-    def read_file(path: Path) -> tuple[AnnData, str | None]:
-        block = joined(blocks_of(path, request, sites))
-        return assemble(block, request), block.fault
+    def read_file(path: Path) -> Block:
+        return as_betas(joined(blocks_of(path, request, sites)), request)
 
     # The first file goes alone, so that the threads find the coordinates already read.
-    parts, faults = zip(
-        read_file(files[0]), *each(read_file, files[1:], f"Reading {folder.name}"), strict=True
-    )
+    blocks = chain(map(read_file, files[:1]), overlapped(read_file, files[1:], thread_count()))
+    parts, faults = [], []
+    for block in progress(blocks, f"Reading {folder.name}", len(files)):
+        parts.append(to_anndata(keep(block, len(block.samples) * len(files))))
+        faults.append(block.fault)
     if all(faults):
         raise InputError(f"{files[0]}: {faults[0]}.")
     if faulty := [path.name for path, fault in zip(files, faults, strict=True) if fault]:
         log.warning("No estimates for %s: %s.", listed(faulty), next(filter(None, faults)))
-    return sample_folders.joined(list(parts), files, request.probes)
+    return sample_folders.joined(parts, files, request.probes)
+
+
+def request_for(
+    source: Source,
+    probes: Iterable[str] | None,
+    scale: Scale,
+    mask: bool,
+    layer: str | None,
+    manifest: PathLike | Sequence[PathLike] | None,
+    coordinates: Table | None,
+    min_depth: int,
+) -> Request:
+    """The options of `read`, checked."""
+    check_choice("scale", scale, Scale)
+    if min_depth < 1:
+        raise InputError(f"min_depth must be at least 1, not {min_depth}.")
+    if not isinstance(source, str | os.PathLike | pd.DataFrame | AnnData):
+        raise InputError(
+            f"Cannot read a {type(source).__name__}. Give a path, a labelled DataFrame or an AnnData."
+        )
+    if isinstance(probes, str):
+        raise InputError(f"probes is the one text '{probes}'. Give a list of names, such as ref.probes.")
+    wanted = None if probes is None else list(dict.fromkeys(map(str, probes)))
+    positions = (manifest_files(manifest) or None) if coordinates is None else coordinates
+    return Request(wanted, scale, mask, layer, positions, min_depth)
+
+
+def check_block(block: Block) -> Block:
+    """Refuse a lone file with a fault, and say which of its columns are left out."""
+    if block.fault:
+        raise InputError(f"{block.source}: {block.fault}.")
+    if block.left_out:
+        log.info("Left out columns that hold no betas: %s.", listed(block.left_out))
+    return block
+
+
+def described(adata: AnnData, request: Request, samples: Table | None, sample_column: str | None) -> AnnData:
+    """With the sheet's columns, and a note of how it was read."""
+    read_counts.announce(adata)
+    return adata if samples is None else join_sheet(adata, samples, sample_column)
 
 
 def read(
@@ -111,7 +165,7 @@ def read(
     Parameters
     ----------
     source
-        A file, a folder, a DataFrame or an AnnData, which is left as it is.
+        A file, a folder, a DataFrame or an AnnData, which is left as it is. `FILE:NAME` names a layer.
     probes
         Keep only these, in this order and spelling; those that the source lacks are left out. With
         `ref.probes`, a file of any size is read in little memory.
@@ -131,22 +185,25 @@ def read(
         For sequencing: the fewest reads, over both strands, that give a CpG or region a value.
     manifest, scheduler, checkpoint
         For IDATs: a manifest for each array type, a Dask scheduler, and a folder that keeps finished arrays.
+
+    Returns
+    -------
+    Samples x CpGs.
+
+    Examples
+    --------
+    >>> import pandas as pd, methylod as ml
+    >>> table = pd.DataFrame({"S1": [0.2, 0.4, 0.9]}, ["cg0001_TC21", "cg0001_BC21", "cg0002_TC21"])
+    >>> ml.io.read(table).to_df().round(2)
+        cg0001  cg0002
+    S1     0.3     0.9
     """
-    check_choice("scale", scale, Scale)
-    if min_depth < 1:
-        raise InputError(f"min_depth must be at least 1, not {min_depth}.")
-    if not isinstance(source, str | os.PathLike | pd.DataFrame | AnnData):
-        raise InputError(
-            f"Cannot read a {type(source).__name__}. Give a path, a labelled DataFrame or an AnnData."
-        )
-    if isinstance(probes, str):
-        raise InputError(f"probes is the one text '{probes}'. Give a list of names, such as ref.probes.")
-    wanted = None if probes is None else list(dict.fromkeys(map(str, probes)))
+    request = request_for(source, probes, scale, mask, layer, manifest, coordinates, min_depth)
     path = Path(source) if arrives_in_files(source) else None
     if path is not None and idat.holds_idats(path):
         return idat.read_idats(
             path,
-            probes=wanted,
+            probes=request.probes,
             manifest=manifest,
             mask=mask,
             samples=samples,
@@ -155,15 +212,9 @@ def read(
             checkpoint=checkpoint,
         )
     check_sheet(samples, sample_column)
-    positions = (manifest_files(manifest) or None) if coordinates is None else coordinates
-    request = Request(wanted, scale, mask, layer, positions, min_depth)
     if path is not None:
-        adata = _read_folder(path, request, [samples, coordinates, *manifest_files(manifest)])
+        adata = read_folder(path, request, [samples, coordinates, *manifest_files(manifest)])
     else:
-        block = joined(blocks_of(source, request))
-        if block.fault:
-            raise InputError(f"{block.source}: {block.fault}.")
-        adata = assemble(block, request)
-    read_counts.announce(adata)
+        adata = to_anndata(as_betas(check_block(joined(blocks_of(source, request))), request))
     pa.default_memory_pool().release_unused()  # Or Arrow keeps the reader's peak for the rest of the run.
-    return adata if samples is None else join_sheet(adata, samples, sample_column)
+    return described(adata, request, samples, sample_column)

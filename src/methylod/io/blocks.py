@@ -17,7 +17,7 @@ from methylod.datamodel.scale import to_betas
 from methylod.datamodel.variables import storable
 from methylod.errors import InputError, listed
 from methylod.io.csv_output import unguarded
-from methylod.io.sheets.sample_sheets import Table, typed
+from methylod.io.sheets.sample_sheets import INPUT_NOTES, Table, typed
 from methylod.options import Scale
 
 MOST_SAMPLES = 1_000_000
@@ -70,6 +70,7 @@ class Block:
     var: pd.DataFrame | None = None
     qc: pd.DataFrame | Mapping[str, Sequence[object]] | None = None
     fault: str | None = None  # what makes the values unusable, if other files of the same folder may be fine
+    notes: Mapping[str, str] = field(default_factory=dict)  # how a stored input was first read
     left_out: Sequence[str] = ()  # the columns that hold no values
     by_sample: bool = False
     # The CpGs of every block, or their samples if `by_sample`. It may have to read the file.
@@ -136,6 +137,10 @@ def joined(blocks: Iterable[Block]) -> Block:
             first,
             values=values,
             samples=[sample for part in parts for sample in part.samples],
+            depth=None if first.depth is None else np.vstack([np.asarray(part.depth) for part in parts]),
+            masked=None if first.masked is None else np.hstack([np.asarray(part.masked) for part in parts]),
+            obs=None if first.obs is None else pd.concat([part.obs for part in parts]),
+            qc=None if first.qc is None else pd.concat([pd.DataFrame(part.qc) for part in parts]),
             phenotypes={n: [cell for part in parts for cell in part.phenotypes[n]] for n in first.phenotypes},
         )
     return replace(
@@ -191,18 +196,21 @@ def sample_table(block: Block) -> AnnData:
     qc = pd.DataFrame(index=samples) if block.qc is None else pd.DataFrame(block.qc).set_axis(samples)
     if block.masked is not None:
         qc["n_masked"] = block.masked
+    if block.notes:
+        adata.uns[INPUT_NOTES] = dict(block.notes)
     if qc.shape[1]:
         adata.obsm[READER_QC] = qc
     return adata
 
 
-def assemble(block: Block, request: Request) -> AnnData:
-    """The AnnData of betas that a source's joined blocks stand for."""
-    betas, samples = as_betas(block, request), sample_table(block)
+def to_anndata(betas: Block) -> AnnData:
+    """The AnnData of a block that `as_betas` made."""
+    samples, names = sample_table(betas), pd.Index(betas.names)
     return AnnData(
         np.require(betas.values, requirements="W"),
         obs=samples.obs,
-        var=pd.DataFrame(index=betas.names) if betas.var is None else betas.var.set_axis(betas.names),
+        var=pd.DataFrame(index=names) if betas.var is None else betas.var.set_axis(names),
         obsm=samples.obsm,
         layers={} if betas.depth is None else {DEPTH: betas.depth},
+        uns=samples.uns,
     )

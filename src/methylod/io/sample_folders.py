@@ -3,12 +3,14 @@
 import logging
 import re
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from methylod import outputs
 from methylod.datamodel.probes import canonical
 from methylod.datamodel.results import READER_QC, checked_findings
 from methylod.datamodel.samples import DEPTH
@@ -17,6 +19,7 @@ from methylod.errors import InputError, listed
 from methylod.io.blocks import check_sample_count
 from methylod.io.sequencing.folders import one_for_each_sample
 from methylod.io.sheets.sample_names import file_sample
+from methylod.io.walking import files_under
 
 log = logging.getLogger("methylod")
 
@@ -26,6 +29,18 @@ _COMPANION = re.compile(
     r"pheno(types?|data)?|labels|truth|coordinates|filelist|superseded_files|splitting_report|m-bias)"
     r"([._ -].*)?"
 )
+# Of a run whose record is lost, or that release 0.1.0 made.
+_RESULTS = {
+    f"{name}.csv"
+    for name in ("proportions", "estimates", "qc", "limits", "ratios", "lineages", "counts", "repeatability")
+}
+
+
+def _written_by_us(folder: Path) -> set[str]:
+    """The results of earlier commands, which may lie among their own inputs. Simulated betas are inputs."""
+    record = outputs.read_record(folder)
+    names = {name for command, files in record.items() if command != "simulate" for name in files}
+    return names | _RESULTS if (folder / "result.h5ad").exists() else names
 
 
 def sample_files(folder: Path, others: Iterable[object]) -> list[Path]:
@@ -33,17 +48,21 @@ def sample_files(folder: Path, others: Iterable[object]) -> list[Path]:
     named = {Path(other).resolve() for other in others if isinstance(other, str | Path)}
     files: list[Path] = []
     left_out: list[Path] = []
-    for path in sorted(folder.rglob("*"), key=lambda path: (path.name, path)):
+    written = cache(_written_by_us)
+    for path in sorted(files_under(folder), key=lambda path: (path.name, path)):
         hidden = any(
             part.startswith((".", "__MACOSX")) or part == "logs" for part in path.relative_to(folder).parts
         )
-        if not (hidden or path.is_dir() or (named and path.resolve() in named)):
+        if not (hidden or path.name in written(path.parent) or (named and path.resolve() in named)):
             is_data = file_sample(path) != path.name and not _COMPANION.fullmatch(path.name)
             (files if is_data else left_out).append(path)
     chosen = one_for_each_sample(files)
     files, left_out = chosen, sorted({*left_out, *files} - {*chosen})
     if not files:
-        raise InputError(f"The folder {folder} holds no IDAT files, tables of betas or coverage files.")
+        raise InputError(
+            f"The folder {folder} holds no IDAT files, tables of betas or coverage files. Give the file itself, "
+            "if its name has an unusual ending."
+        )
     if left_out:
         log.info(
             "Left out files that hold no samples: %s.", listed(dict.fromkeys(path.name for path in left_out))

@@ -18,12 +18,13 @@ from methylod.errors import InputError
 from methylod.io import compression
 from methylod.io.binary.data_frames import names_probes
 from methylod.io.blocks import DEPTH, Block, Request
+from methylod.io.sheets.sample_sheets import INPUT_NOTES
 
 
 def _blocks(
     source: str, store: Mapping[str, Matrix], obs: pd.DataFrame, var: pd.DataFrame, request: Request
 ) -> Iterator[Block]:
-    """`store` has X, and may have the depth and the readers' findings."""
+    """`store` has X, and may have the depth, and the findings and notes of an earlier reading."""
     is_transposed = not names_probes(var.index, request) and names_probes(obs.index, request)
     obs, var = (var, obs) if is_transposed else (obs, var)
     qc = None if is_transposed else checked_findings(store.get(READER_QC), obs.index)
@@ -44,6 +45,7 @@ def _blocks(
             obs=obs[rows].copy(),
             var=var.iloc[columns],
             qc=None if qc is None else qc[rows],
+            notes=store.get(INPUT_NOTES) or {},
             by_sample=rows != slice(None),
             all_names=partial(texts, var.index if rows == slice(None) else obs.index),
         )
@@ -54,13 +56,10 @@ def read_anndata(adata: AnnData, request: Request) -> Iterator[Block]:
         "X": matrix_of(adata.layers, request.layer, lambda: adata.X),
         READER_QC: adata.obsm.get(READER_QC),
     }
+    store[INPUT_NOTES] = adata.uns.get(INPUT_NOTES)
     if DEPTH in adata.layers:
         store[DEPTH] = adata.layers[DEPTH]
     return _blocks("The AnnData", store, in_memory(adata.obs), in_memory(adata.var), request)
-
-
-def is_zarr(path: Path) -> bool:
-    return (path / "zarr.json").is_file() or (path / ".zgroup").is_file()
 
 
 @contextmanager
@@ -102,8 +101,9 @@ def read_store(path: Path, request: Request) -> Iterator[Block]:
                 name: each if hasattr(each, "dtype") else sparse_dataset(each) for name, each in found.items()
             }
             _check_sizes(path, store, found.values())
-            if READER_QC in store.get("obsm", {}):
-                found[READER_QC] = read_elem(store["obsm"][READER_QC])
+            for group, name in (("obsm", READER_QC), ("uns", INPUT_NOTES)):
+                if name in store.get(group, {}):
+                    found[name] = read_elem(store[group][name])
             yield from _blocks(str(path), found, read_elem(store["obs"]), read_elem(store["var"]), request)
     except InputError:
         raise

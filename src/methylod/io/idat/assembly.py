@@ -16,6 +16,7 @@ from methylod.errors import InputError
 from methylod.io.idat.layout import NEEDED_CONTROLS, Plan, control_addresses
 from methylod.io.idat.manifests import Manifest
 from methylod.io.idat.preprocess import Job, Outcome
+from methylod.io.sample_rows import SampleRows
 
 
 @dataclass(eq=False)
@@ -73,12 +74,16 @@ def _union(
 class Assembly:
     """The cohort's matrices, which `add` fills one row at a time from any thread."""
 
-    def __init__(self, size: int, sources: Sequence[Source]) -> None:
+    def __init__(self, size: int, sources: Sequence[Source], into: SampleRows | None = None) -> None:
         self.sources = sources
         self.names, self.columns = _union([source.names for source in sources], sources[0].probes)
         snps, self.snp_columns = _union([source.snps.group_names for source in sources])
-        self.betas = np.full((size, len(self.names)), np.nan)
-        self.detection_p = None if sources[0].mask else self.betas.copy()
+        shape = size, len(self.names)
+        if into is not None:
+            into.reserve(size * len(self.names))
+            into.names = self.names
+        self.betas = np.full(shape, np.nan) if into is None else into
+        self.detection_p = None if sources[0].mask or into is not None else np.full(shape, np.nan)
         self.genotypes = np.full((size, len(snps)), array_qc.NO_CALL, np.int8)
 
     def add(self, job: Job, outcome: Outcome) -> None:

@@ -31,6 +31,7 @@ from methylod.io.idat.manifests import (
 )
 from methylod.io.idat.naming import describe
 from methylod.io.idat.preprocess import FAILED_ARRAY, Findings, Job, Outcome, process
+from methylod.io.sample_rows import SampleRows
 from methylod.io.sheets.sample_sheets import INPUT_NOTES, check_sheet
 from methylod.options import check_choice
 from methylod.parallel import each, progress
@@ -124,6 +125,7 @@ def read_idats(
     scheduler: str | None = None,
     checkpoint: PathLike | None = None,
     preprocessing: Preprocessing = "noob",
+    into: SampleRows | None = None,
 ) -> AnnData:
     """Betas, M/(M + U), of every array under a folder, with quality control in `obsm["array_qc"]`.
 
@@ -147,6 +149,8 @@ def read_idats(
         A folder that keeps finished arrays for a rerun.
     preprocessing
         "noob" is minfi's preprocessNoob with single-sample dye correction (Triche 2013; Fortin 2017).
+    into
+        A scratch file that takes the betas in place of X, for `ml.io.convert`.
 
     Returns
     -------
@@ -163,7 +167,7 @@ def read_idats(
         raise _unreadable(path, pairs, found)
     wanted = None if probes is None else tuple(dict.fromkeys(map(str, probes)))
     sources = [source_for(one, wanted, preprocessing == "noob", mask) for one in manifests]
-    assembly, kept = Assembly(len(pairs), sources), Checkpoint(checkpoint, scouts + others, sources)
+    assembly, kept = Assembly(len(pairs), sources, into), Checkpoint(checkpoint, scouts + others, sources)
 
     def finish(job: Job, outcome: Outcome) -> None:
         assembly.add(job, outcome)
@@ -194,10 +198,10 @@ def read_idats(
     platforms = sorted({qc["platform"] for qc in found if "undetected" in qc})
     notes["idat"] = processing(platforms, preprocessing == "noob", mask)
     return AnnData(
-        assembly.betas,
+        assembly.betas if into is None else None,
         obs=obs,
         var=pd.DataFrame(index=assembly.names.view()),
         obsm={READER_QC: qc},
-        layers={} if mask else {"detection_p": assembly.detection_p},
+        layers={} if assembly.detection_p is None else {"detection_p": assembly.detection_p},
         uns={"platform": "+".join(platforms), "preprocessing": preprocessing, INPUT_NOTES: notes},
     )

@@ -1,6 +1,5 @@
 """Finding IDAT files, pairing their colours and naming the arrays."""
 
-import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -9,6 +8,7 @@ from pathlib import Path
 
 from methylod.errors import InputError
 from methylod.files import PathLike
+from methylod.io.walking import files_under
 
 # A leading dot marks what macOS and editors leave behind.
 _IDAT = re.compile(r"(?P<stem>[^.].*?)(?:[_.-](?P<colour>grn|green|red))?\.idat(?:\.gz)?", re.I | re.S)
@@ -27,16 +27,7 @@ class Pair:
 
 
 def _idats(folder: Path) -> Iterator[Path]:
-    def stop(error: OSError) -> None:
-        if Path(error.filename).name != "lost+found":
-            raise error  # Skipping a folder would silently drop its samples.
-
-    seen = {folder.resolve()}
-    for parent, children, names in os.walk(folder, onerror=stop, followlinks=True):
-        places = {Path(parent, child).resolve(): child for child in sorted(children) if child[0] != "."}
-        children[:] = [child for place, child in places.items() if place not in seen]
-        seen.update(places)
-        yield from (Path(parent, name) for name in sorted(names) if _IDAT.fullmatch(name))
+    return (path for path in files_under(folder) if _IDAT.fullmatch(path.name))
 
 
 def holds_idats(path: PathLike) -> bool:

@@ -9,9 +9,9 @@ from typing import Any
 from methylod.parallel import Item, Result, each, thread_count
 
 
-def overlapped(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def overlapped(work: Callable[[Item], Result], items: Iterable[Item], most: int = 4) -> Iterator[Result]:
     """`work` on every item, in order, on the threads allowed. Only a few items are held at a time."""
-    stream, size = iter(items), min(thread_count(), 4)
+    stream, size = iter(items), min(thread_count(), most)
 
     def next_group() -> list[Item]:
         return list(islice(stream, size))

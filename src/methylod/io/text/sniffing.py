@@ -49,7 +49,7 @@ def _is_enough(sizes: list[int]) -> bool:
         return len(sizes) == _HEAD_LINES
     longest = max(sizes)
     needed = 2 if longest > 4 * _HEAD_BYTES else 3
-    return len(sizes) == _HEAD_LINES or sum(2 * size > longest for size in sizes) >= needed
+    return len(sizes) == _HEAD_LINES or sum(16 * size > longest for size in sizes) >= needed
 
 
 def _head(path: Path) -> tuple[list[tuple[int, bytes]], list[str]]:

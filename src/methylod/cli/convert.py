@@ -1,0 +1,26 @@
+"""The command that writes any input as a zarr store."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import methylod as ml
+from methylod.cli import arguments as a
+from methylod.cli.app import app
+from methylod.cli.option_groups import Reading, Sheet, with_groups
+
+
+@app.command()
+@with_groups
+def convert(
+    *,
+    source: a.Input,
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE.zarr", help="The store to write.")],
+    sheet: Sheet,
+    reading: Reading,
+    force: a.Force = False,
+    threads: a.Threads = None,
+) -> None:
+    """All CpGs of any input as an AnnData zarr store, in little memory."""
+    ml.io.convert(source, output, force=force, threads=threads, **sheet, **reading)
