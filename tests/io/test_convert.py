@@ -19,7 +19,7 @@ import methylod as ml
 from methylod.io import _convert, zarr_output
 from methylod.io.idat import cohort
 from methylod.io.streaming import stream
-from methylod.io.text import line_filter
+from methylod.io.text import line_filter, matrix, sniffing
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*zarr")
 
@@ -60,7 +60,7 @@ def assert_like_read(store, source, **options):
     saved = saved[:, read.var_names]
     np.testing.assert_array_equal(saved.X, read.X.astype(np.float32))
     for ours, theirs in [(saved.obs, read.obs), *((saved.obsm[key], read.obsm[key]) for key in read.obsm)]:
-        assert ours.astype(object).fillna("").to_dict() == theirs.astype(object).fillna("").to_dict()
+        assert ours.to_csv() == theirs.to_csv()
     return saved, read
 
 
@@ -197,12 +197,14 @@ def test_the_disk_space_is_checked_first(tmp_path, betas, monkeypatch, arrays, f
 def test_the_matrix_is_never_held(tmp_path, monkeypatch, transposed):
     monkeypatch.setattr(_convert, "BLOCK_VALUES", 20_000)
     monkeypatch.setattr(line_filter, "CHUNK", 1 << 16)
-    names = [[f"cg{n:08}" for n in range(4000)], [f"S{n}" for n in range(1000)]]
+    monkeypatch.setattr(matrix, "BATCH", 1 << 16)
+    monkeypatch.setattr(sniffing, "_HEAD_BYTES", 1 << 16)
+    names = [[f"cg{n:08}" for n in range(2000)], [f"S{n}" for n in range(1000)]]
     rows, columns = names[::-1] if transposed else names
     lines = (f"{name}{',0.25' * len(columns)}\n" for name in rows)
     (tmp_path / "betas.csv").write_text(f",{','.join(columns)}\n{''.join(lines)}")
     tracemalloc.start()
-    ml.io.convert(tmp_path / "betas.csv", tmp_path / "betas.zarr")
+    ml.io.convert(tmp_path / "betas.csv", tmp_path / "betas.zarr", threads=1)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 4000 * 1000 * 4
+    assert peak < 2000 * 1000 * 4

@@ -163,8 +163,8 @@ def convert(
     --------
     >>> import anndata, tempfile, methylod as ml
     >>> with tempfile.TemporaryDirectory() as folder:
-    ...     anndata.read_zarr(ml.io.convert(ml.datasets.example(), f"{folder}/betas.zarr")).X.dtype
-    dtype('float32')
+    ...     anndata.read_zarr(ml.io.convert(ml.datasets.example(), f"{folder}/betas.zarr")).X.dtype.name
+    'float32'
     """
     path = Path(path)
     request = request_for(source, None, scale, mask, layer, manifest, coordinates, min_depth)

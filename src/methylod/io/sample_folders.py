@@ -60,8 +60,8 @@ def sample_files(folder: Path, others: Iterable[object]) -> list[Path]:
     files, left_out = chosen, sorted({*left_out, *files} - {*chosen})
     if not files:
         raise InputError(
-            f"The folder {folder} holds no IDAT files, tables of betas or coverage files. Give the file itself, "
-            "if its name has an unusual ending."
+            f"The folder {folder} holds no IDAT files, tables of betas or coverage files. Give the file "
+            "itself, if its name has an unusual ending."
         )
     if left_out:
         log.info(
