@@ -8,6 +8,7 @@ from typer import Option
 import methylod as ml
 from methylod.cli import arguments as a
 from methylod.cli.app import app
+from methylod.cli.inputs import example_or
 from methylod.cli.option_groups import Reading, Sheet, with_groups
 
 
@@ -23,4 +24,4 @@ def convert(
     threads: a.Threads = None,
 ) -> None:
     """All CpGs of any input as an AnnData zarr store, in little memory."""
-    ml.io.convert(source, output, force=force, threads=threads, **sheet, **reading)
+    ml.io.convert(example_or(source), output, force=force, threads=threads, **sheet, **reading)

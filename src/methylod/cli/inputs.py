@@ -15,6 +15,14 @@ if TYPE_CHECKING:
 log = logging.getLogger("methylod")
 
 
+def example_or(source: Path) -> Path:
+    """The word "example" stands for the built-in example, unless a file has that name."""
+    if str(source) != "example" or source.exists():
+        return source
+    log.info("Using the built-in example, which is simulated.")
+    return shipped("example_betas.csv.gz")
+
+
 def load_input(
     source: Path, reference: str | None, types: Types, **reading: Any
 ) -> tuple["AnnData", "Reference"]:
@@ -22,9 +30,7 @@ def load_input(
     from methylod.io import read
     from methylod.references._load import choose, load
 
-    if str(source) == "example" and not source.exists():
-        log.info("Using the built-in example, which is simulated.")
-        source = shipped("example_betas.csv.gz")
+    source = example_or(source)
     if reference is not None:
         chosen = types.applied(reference)
         return read(source, probes=chosen.probes, **reading), chosen

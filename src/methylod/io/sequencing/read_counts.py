@@ -59,7 +59,7 @@ def read_counts(file: CountsFile, library: Places, min_depth: int) -> Block:
     )
 
 
-def announce(adata: AnnData) -> None:
+def announce(adata: AnnData, min_depth: int) -> None:
     """If samples were just read from sequencing files, say how, and leave that in `uns` for the report."""
     qc = adata.obsm.get(READER_QC)
     if DEPTH not in adata.layers or qc is None or not {"format", "genome_build"} <= set(qc.columns):
@@ -80,6 +80,5 @@ def announce(adata: AnnData) -> None:
         f"Methylation was taken from sequencing reads{aligned} ({formats} files), pooling both strands."
     )
     if qc["n_low_depth"].any():
-        deepest = np.nanmax(adata.layers[DEPTH], where=np.isnan(adata.X), initial=0)
-        sentence += f" CpGs with fewer than {deepest + 1:.0f} reads were left out."
-    adata.uns.setdefault("methylod_input", {})["sequencing"] = sentence
+        sentence += f" CpGs with fewer than {min_depth} reads were left out."
+    adata.uns.setdefault("methylod_input", {}).setdefault("sequencing", sentence)
