@@ -35,7 +35,7 @@ def _read(folders: list[Path], sheet: Sheet) -> "AnnData":
     check_sheet(sheet.samples, sheet.sample_column)
     adata = joined({str(folder): ml.io.read_result(folder) for folder in folders})
     if sheet.samples is not None:
-        join_sheet(adata, sheet.samples, sheet.sample_column)
+        join_sheet(adata, sheet.samples, sample_column=sheet.sample_column)
     return adata
 
 

@@ -138,7 +138,7 @@ def check_block(block: Block) -> Block:
 def described(adata: AnnData, request: Request, samples: Table | None, sample_column: str | None) -> AnnData:
     """With the sheet's columns, and a note of how it was read."""
     read_counts.announce(adata, request.min_depth)
-    return adata if samples is None else join_sheet(adata, samples, sample_column)
+    return adata if samples is None else join_sheet(adata, samples, sample_column=sample_column)
 
 
 def read(

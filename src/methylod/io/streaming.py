@@ -98,6 +98,6 @@ def stream(
     if arrives_in_files(source) or (first := next(blocks := blocks_of(source, request))).by_sample:
         return Stream(pd.DataFrame(), pd.DataFrame(), iter(()), by_sample=True)
     adata = sample_table(replace(first, masked=None))
-    adata = adata if samples is None else join_sheet(adata, samples, sample_column)
+    adata = adata if samples is None else join_sheet(adata, samples, sample_column=sample_column)
     qc = checked_findings(adata.obsm.get(READER_QC), adata.obs_names)
     return Stream(adata.obs, qc, _for_analysis(chain([first], blocks), first.all_names, request, cells))

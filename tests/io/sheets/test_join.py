@@ -34,7 +34,7 @@ def saved(tmp_path):
 
 
 def joined(names, sheet, column=None):
-    return join_sheet(AnnData(obs=pd.DataFrame(index=list(map(str, names)))), sheet, column).obs
+    return join_sheet(AnnData(obs=pd.DataFrame(index=list(map(str, names)))), sheet, sample_column=column).obs
 
 
 def neutrophil_effect(betas, sheet, **options):

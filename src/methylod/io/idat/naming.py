@@ -27,7 +27,7 @@ def describe(
     keys = [pair.stem if stems[pair.stem] == 1 else pair.name for pair in pairs]
     recorded = pd.DataFrame({"sentrix_id": chips}, index=keys)
     arrays = AnnData(obs=pd.DataFrame(index=keys), obsm={READER_QC: recorded})
-    obs, names = join_sheet(arrays, sheet, sample_column).obs, own
+    obs, names = join_sheet(arrays, sheet, sample_column=sample_column).obs, own
     for spelling in ("sampleid", "sample", "samplename"):  # The last that is filled in wins.
         if (column := column_called(obs, spelling)) is not None:
             cells = obs[column].astype(object).where(obs[column].notna(), "")

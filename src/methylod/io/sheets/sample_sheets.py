@@ -143,7 +143,7 @@ def _other_names(adata: AnnData, has_chips: bool) -> list[list[str]]:
     return [names_in(names) for names in (adata.obs.get("idat"), chips) if names is not None]
 
 
-def join_sheet(adata: AnnData, sheet: Table, sample_column: str | None = None) -> AnnData:
+def join_sheet(adata: AnnData, sheet: Table, *, sample_column: str | None = None) -> AnnData:
     """Add a sheet's columns to `adata.obs` in place, joined by name, and list what is left unmatched.
 
     Parameters
