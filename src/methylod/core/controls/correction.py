@@ -14,6 +14,7 @@ from methylod.core.jit import Floats
 from methylod.options import Constraint
 
 _TRACE = 1e-4  # Lets a sum whose members are all 0 be shared out.
+_MOST_NOVELTY = 3.0
 _ENOUGH_CPGS = 0.4  # The share of the controls' CpGs that a sample needs to count as wholly like them.
 
 
@@ -125,15 +126,19 @@ class Correction:
             betas[rows] = np.where(seen, betas[rows], expected)
         return fits_of(self._means, betas, weights, cases.fractions)
 
-    def _shared_error(self, cases: Cases, fits: Fits) -> Floats:
-        """The share of the default variance that goes when the controls' pattern is taken off the betas.
+    def _kept(self, cases: Cases, fractions: Floats, step: Floats, has_pattern: Floats) -> Floats:
+        """How much of its correction a sample keeps although it is unlike the controls.
 
-        That much of the error comes from the laboratory's process, which new donors go through as well.
+        One that has their pattern has their bias, however noisy it is. Any other shares the error that comes
+        from the laboratory's process: the part of the default variance that goes when the pattern is taken
+        off its betas. Neither moves by more than two of the default model's standard deviations.
         """
-        betas = cases.betas.copy()
-        betas[:, self._cpgs] -= self._signature.expected(fits.fractions)
+        betas, variance = cases.betas.copy(), diagonal(cases.error.covariance)
+        betas[:, self._cpgs] -= self._signature.expected(fractions)
         cleaned = self._default.uncertainty(betas, cases.fractions, cases.weights).covariance
-        return (1 - diagonal(cleaned).sum(axis=1) / diagonal(cases.error.covariance).sum(axis=1)).clip(0, 1)
+        shared = 1 - diagonal(cleaned).sum(axis=1) / variance.sum(axis=1)
+        most = (2 * np.sqrt(variance) / np.abs(step).clip(min=1e-12)).min(axis=1)
+        return np.minimum(np.fmax(has_pattern, shared), most)
 
     def _feasible(self, fractions: Floats, cases: Cases, moved: Floats) -> Floats:
         """No negative fractions, and the total that the constraint asks for. Other types are not moved."""
@@ -149,7 +154,8 @@ class Correction:
     def __call__(self, cases: Cases) -> Corrected:
         observed, sums = ~np.isnan(cases.betas[:, self._cpgs]), self._sums
         fits = self._fits(cases, observed)
-        predicted = self._predictor(fits, cases.error.covariance)
+        resemblance = self._signature.resemblance(fits.fractions, fits.residuals, observed)
+        predicted = self._predictor(fits, cases.error.covariance, resemblance.novelty.clip(1, _MOST_NOVELTY))
         # The members of a sum keep their proportions, and a type in no sum is not moved.
         spread = (cases.fractions + _TRACE)[:, :, None] * sums.T
         gain = spread @ np.linalg.pinv(sums @ spread, rcond=1e-10, hermitian=True)
@@ -159,11 +165,13 @@ class Correction:
 
         reach = self._signature.like_in_composition(fits.fractions)
         reach *= (observed.mean(axis=1) / _ENOUGH_CPGS).clip(max=1) ** 2
-        likeness = reach * self._signature.like_in_residuals(fits.fractions, fits.residuals, observed)
-        shared, unlike = np.zeros(len(reach)), np.flatnonzero(likeness < 1)
-        if len(unlike):
-            some = Fits._make(part[unlike] for part in fits)
-            shared[unlike] = reach[unlike] * self._shared_error(cases.take(unlike), some)
+        likeness = reach * resemblance.likeness
+        shared = np.zeros(len(reach))
+        if len(rows := np.flatnonzero(likeness < 1)):
+            kept = self._kept(
+                cases.take(rows), fits.fractions[rows], step[rows], resemblance.has_pattern[rows]
+            )
+            shared[rows] = reach[rows] * kept
         moved = likeness + (1 - likeness) * shared
         fractions = self._feasible(cases.fractions + moved[:, None] * step, cases, moved)
         between = np.sqrt(likeness * (1 - likeness))[:, None] * (1 - shared[:, None]) * step

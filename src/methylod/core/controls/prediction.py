@@ -128,7 +128,8 @@ class Predictor:
         even = (np.eye(n_types) - 1 / n_types) * np.trace(self._typical) / (n_types - 1)
         return (_of_shares(default, design.features[:, :n_types]) + even) / 2
 
-    def __call__(self, fits: Fits, default: Floats) -> Prediction:
+    def __call__(self, fits: Fits, default: Floats, novelty: Floats | None = None) -> Prediction:
+        """The variance grows by each sample's `novelty`, which is 1 for one that is as the controls are."""
         design, regression, sums = self._design(fits), self._regression, self._sums
         values = combined(fits.fractions - regression.mean(design), sums.T)
         unseen = (self._unseen(fits, design) - self._usually_unseen).clip(min=0)[:, None, None]
@@ -138,6 +139,8 @@ class Predictor:
         covariance = self._total_variance * values[:, :, None] * values[:, None, :]
         for part, factors in ((own, self._factors), (self._noise(design, default), self._noise_factors)):
             covariance += sums @ part @ sums.T * np.sqrt(np.outer(factors, factors))
+        if novelty is not None:
+            covariance *= novelty[:, None, None]
         if self._is_count:  # Nor does the doubt that noisy counts leave widen the default model's error.
             most = self._noise_factors.clip(min=1) * diagonal(sums @ default @ sums.T)
             scale = np.sqrt((most / diagonal(covariance).clip(min=1e-12)).clip(max=1))

@@ -5,6 +5,8 @@ fractions. A sample from other donors or another process departs from that patte
 show it.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from methylod.core.controls.fits import combined
@@ -15,9 +17,17 @@ _CLEANEST = 0.003**2  # No array has less noise, so smaller departures mean noth
 # controls that assumption is worth.
 _USUAL_SPREAD, _USUAL_ABSENCE, _SPREAD_CONTROLS = 0.25, 0.15, 4
 _TOLERATED_NOISE, _TOLERATED_ABSENCE = 2.0, 3.0  # Standard deviations.
-_SPANNING_CONTROLS, _TOLERATED_SPAN = 60, 2.0
+_SPANNING_CONTROLS = 60
 # Controls span the differences in composition that pass 10 points, and must span this much of a sample's.
 _SPANNED_DIFFERENCE, _ENOUGH_SPANNED = 0.1, 0.75
+
+
+class Resemblance(NamedTuple):
+    """Of residuals to the controls'. The first two are 1 within the controls' own range, and fall to 0."""
+
+    has_pattern: Floats
+    likeness: Floats  # Whether it has the pattern, and no more besides than the controls do.
+    novelty: Floats  # What no combination of controls explains, as a multiple of the usual amount.
 
 
 def _quadratic(vectors: Floats, matrix: Floats) -> Floats:
@@ -38,15 +48,16 @@ def _ridge(fractions: Floats, residuals: Floats) -> Floats:
     return np.linalg.inv(min(candidates, key=lambda each: each[0])[1])
 
 
-def _spread(values: Floats, usual: float) -> float:
-    """A robust standard deviation about 0, drawn toward the usual one."""
+def _spread(values: Floats, usual: float, by_chance: float) -> float:
+    """A robust standard deviation about 0, drawn toward the usual one and the variance that few CpGs add."""
     own, freedom = 1.4826 * np.median(np.abs(values)), len(values) - 1
-    return float(np.sqrt((_SPREAD_CONTROLS * usual**2 + freedom * own**2) / (_SPREAD_CONTROLS + freedom)))
+    assumed = usual**2 + by_chance
+    return float(np.sqrt((_SPREAD_CONTROLS * assumed + freedom * own**2) / (_SPREAD_CONTROLS + freedom)))
 
 
-def _absence(expected: Floats, departures: Floats) -> Floats:
-    """The cosine between a departure and the pattern's opposite. An array's noise level does not move it."""
-    sizes = ((expected**2).mean(axis=1) + _CLEANEST) * ((departures**2).mean(axis=1) + _CLEANEST)
+def _absence(expected: Floats, departures: Floats, size: Floats) -> Floats:
+    """The cosine between the pattern's opposite and a departure whose mean square is `size`."""
+    sizes = ((expected**2).mean(axis=1) + _CLEANEST) * (size + _CLEANEST)
     return -(expected * departures).mean(axis=1) / np.sqrt(sizes)
 
 
@@ -61,15 +72,15 @@ class _Span:
         most = max(3, min(_SPANNING_CONTROLS, residuals.shape[1] // 4))
         self._rows = residuals[:: -(-len(residuals) // most)] / np.sqrt(residuals.shape[1])
         self._inverse = np.linalg.inv(self._rows @ self._rows.T + _CLEANEST * np.eye(len(self._rows)))
-        logs = -np.log(np.diag(self._inverse))  # Each control's squared distance from the others' span.
-        self._middle = np.median(logs)
-        self._spread = _spread(logs - self._middle, _USUAL_SPREAD)
+        distances = 1 / np.diag(self._inverse)  # Of each control from the others' span, squared.
+        self._usual = np.median(distances)
+        self.spread = _spread(np.log(distances / self._usual), _USUAL_SPREAD, 2 / residuals.shape[1])
 
-    def likeness(self, residuals: Floats, observed: np.ndarray) -> Floats:
+    def novelty(self, residuals: Floats, share: Floats) -> Floats:
+        """`share` is that of the CpGs that were observed. The others have residuals within the span."""
         along = combined(residuals, self._rows.T) / np.sqrt(residuals.shape[1])
         outside = (residuals**2).mean(axis=1) - _quadratic(along, self._inverse)
-        outside = outside / observed.mean(axis=1).clip(min=1e-6) + _CLEANEST
-        return _fading((np.log(outside) - self._middle) / self._spread, _TOLERATED_SPAN)
+        return (outside.clip(min=0) / share + _CLEANEST) / self._usual
 
 
 class Signature:
@@ -84,9 +95,10 @@ class Signature:
             noise = left / (1 - _quadratic(design, self._inverse)) + _CLEANEST
             scale = np.sqrt((2 * np.median(noise) / noise).clip(max=1))[:, None]
         self.noise = float(np.median(noise))
-        self._spread = _spread(np.log(noise / self.noise), _USUAL_SPREAD)
+        self._spread = _spread(np.log(noise / self.noise), _USUAL_SPREAD, 2 / residuals.shape[1])
         departures = (residuals - self.expected(fractions)) / (1 - _quadratic(design, self._inverse))[:, None]
-        self._absence_spread = _spread(_absence(residuals - departures, departures), _USUAL_ABSENCE)
+        absence = _absence(residuals - departures, departures, (departures**2).mean(axis=1))
+        self._absence_spread = _spread(absence, _USUAL_ABSENCE, 1 / residuals.shape[1])
         self._span = _Span(residuals)
         self._unspanned = np.linalg.inv(np.eye(n_types) + fractions.T @ fractions / _SPANNED_DIFFERENCE**2)
 
@@ -99,12 +111,15 @@ class Signature:
         spanned = 1 - _quadratic(fractions, self._unspanned) / (fractions**2).sum(axis=1).clip(min=1e-12)
         return (spanned / _ENOUGH_SPANNED).clip(0, 1) ** 2
 
-    def like_in_residuals(self, fractions: Floats, residuals: Floats, observed: np.ndarray) -> Floats:
-        """1 where a sample departs from the pattern no more than the controls do, falling to 0."""
-        expected = observed * self.expected(fractions)
-        departures = observed * residuals - expected
-        left = (departures**2).sum(axis=1) / observed.sum(axis=1).clip(min=1)
-        noise = left / (1 + _quadratic(fractions, self._inverse)) + _CLEANEST
-        larger = _fading(np.log(noise / self.noise) / self._spread, _TOLERATED_NOISE)
-        absent = _fading(_absence(expected, departures) / self._absence_spread, _TOLERATED_ABSENCE)
-        return np.minimum.reduce([larger, absent, self._span.likeness(residuals, observed)])
+    def resemblance(self, fractions: Floats, residuals: Floats, observed: np.ndarray) -> Resemblance:
+        expected, share = observed * self.expected(fractions), observed.mean(axis=1).clip(min=1e-6)
+        departures, doubt = observed * residuals - expected, 1 + _quadratic(fractions, self._inverse)
+        left = (departures**2).mean(axis=1) / share
+        larger = _fading(np.log((left / doubt + _CLEANEST) / self.noise) / self._spread, _TOLERATED_NOISE)
+        # Added noise must not hide that the pattern is absent, so the departure counts as of usual size.
+        size = share * np.minimum(left, self.noise * doubt)
+        absence = np.abs(_absence(expected, departures, size))  # Too much of it is no match either.
+        present = _fading(absence / self._absence_spread, _TOLERATED_ABSENCE)
+        novelty = self._span.novelty(residuals, share)
+        spanned = _fading(np.log(novelty) / self._span.spread, _TOLERATED_NOISE)
+        return Resemblance(present, np.minimum.reduce([present, larger, spanned]), novelty)
