@@ -47,18 +47,30 @@ print(comparison.query("measure == 'proportion'")[["name", "effect", "lower", "u
 print(comparison.dropna(subset="fold_change")[["name", "fold_change", "fold_lower", "fold_upper"]].round(2))
 
 # %% [markdown]
+# A figure for the paper shows the samples on the left, and the adjusted differences on the right. The report
+# has the same comparison in words and tables, for a reader who does not use Python.
+
+# %%
+adata.obs["status"] = pd.Categorical.from_codes(adata.obs["case"], ["control", "case"])
+figure, (left, right) = plt.subplots(1, 2, figsize=(12, 4), layout="constrained")
+ml.pl.boxplot(adata, by="status", ax=left)
+ml.pl.forest(ml.tl.compare(adata, by="status", covariates=["ageCtr", "gender"]), ax=right)
+figure.savefig("groups.png")
+ml.report.write(adata, "report.html", by="status", covariates=["ageCtr", "gender"])
+
+# %% [markdown]
 # ## Composition drives the first principal component
 #
-# scanpy works on the same object. Its PCA needs complete CpGs.
+# scanpy works on the same object, and `to_obs` puts the proportions where it can colour by them.
+# Its PCA needs complete CpGs.
 
 # %%
 complete = adata[:, ~np.isnan(adata.X).any(axis=0)].copy()
-complete.obs["status"] = pd.Categorical.from_codes(complete.obs["case"], ["control", "case"])
-complete.obs["granulocytes"] = ml.get.proportions(complete)["Gran"]
+ml.tl.to_obs(complete)
 sc.pp.pca(complete, n_comps=5)
-sc.pl.pca(complete, color=["granulocytes", "status"], show=False)
+sc.pl.pca(complete, color=["proportions_Gran", "status"], show=False)
 plt.savefig("pca.png", bbox_inches="tight")
-correlation = np.corrcoef(complete.obsm["X_pca"][:, 0], complete.obs["granulocytes"])[0, 1]
+correlation = np.corrcoef(complete.obsm["X_pca"][:, 0], complete.obs["proportions_Gran"])[0, 1]
 print(f"Correlation of PC1 with granulocytes: {abs(correlation):.2f}")
 
 # %% [markdown]

@@ -18,6 +18,7 @@ def _by_sample(percent: pd.DataFrame, ax: Axes) -> tuple[np.ndarray, np.ndarray]
     if n <= MOST_NAMED_BARS:
         name_ticks(ax, edges[1:] - 0.5, percent.index)
         ax.vlines(edges, 0, 100, color="white", linewidth=2)
+        ax.set_xlim(min(0, n / 2 - 3), max(n, n / 2 + 3))  # A few samples still look like bars.
     else:
         percent = percent.sort_values(main, kind="stable")
         pooled = f"; a bar is the mean of about {n / MOST_BARS:.3g}" if n > MOST_BARS else ""

@@ -36,6 +36,7 @@ def draw_ranked(adata: AnnData, key: str, names: list[str], ax: Axes | None) -> 
     ranks = np.linspace(0, n - 1, min(n, most)).round().astype(int)
     which = f"{most} of {n:,} samples, lowest to highest" if most < n else "Samples, lowest to highest"
     ax, places = labelled_axes(ax, which, "Estimate (%)", names[0] if alone else ""), []
+    ax.update_datalim([(0, 0)])
     for slot, name in enumerate(names):
         edges = slot + np.linspace(-0.44, 0.44, len(ranks) + 1)
         x = (edges[:-1] + edges[1:]) / 2

@@ -57,11 +57,13 @@ def name_ticks(ax: Axes, positions: ArrayLike, names: Iterable[str]) -> None:
 
 
 def with_legend(ax: Axes, reverse: bool = False, markerscale: float = 1) -> Axes:
+    n = len(ax.get_legend_handles_labels()[0])
     ax.legend(
         loc="upper left",
         bbox_to_anchor=(1, 1),
         frameon=False,
-        ncols=1 + len(ax.get_legend_handles_labels()[0]) // 17,
+        ncols=min(1 + n // 17, 4),
+        fontsize="x-small" if n > 34 else None,
         reverse=reverse,
         markerscale=markerscale,
     )
