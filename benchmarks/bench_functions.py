@@ -54,6 +54,9 @@ def of_results(adata, reference) -> dict[str, Work]:
         "report.write": lambda: ml.report.write(adata, folder / "report.html"),
         **{f"pl.{name}": drawn(getattr(ml.pl, name), adata) for name in plots},
         "pl.trajectories": drawn(ml.pl.trajectories, adata, time="age"),
+        "pl.boxplot": drawn(ml.pl.boxplot, adata, by="case"),
+        "pl.forest": drawn(ml.pl.forest, ml.tl.compare(adata, by="case")),
+        "report.write, by group": lambda: ml.report.write(adata, folder / "report.html", by="case"),
     }
 
 
