@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from anndata import AnnData
+from commands import command
 from sampling import at_least, at_most
 
 import methylod as ml
@@ -87,7 +88,7 @@ def test_mixtures_of_other_types_keep_the_default(houseman):
     odd, even = mixtures[::2].copy(), mixtures[1::2].copy()
     for controls, samples in ((odd, even), (even, odd)):
         plain = ml.run(samples, houseman, copy=True)
-        assert_same(ml.run(samples, houseman, mixtures=controls, copy=True), plain, atol=1e-4)
+        assert_same(ml.run(samples, houseman, mixtures=controls, copy=True), plain)
 
 
 def test_real_bloods_are_unlike_mixtures_of_a_few_donors(houseman):
@@ -310,3 +311,59 @@ def test_a_later_run_without_controls_leaves_no_trace_of_them(lab):
     ml.run(samples, lab.reference)
     assert "proportions_uncorrected" not in samples.obsm
     assert "calibration" not in samples.uns["proportions"]
+
+
+def test_merged_types_are_calibrated_under_their_own_name(lab):
+    controls, samples = lab.samples(20, "c"), lab.samples(30)
+    merged = ml.references.load(lab.reference, merge={"Killers": ["NK", "CD8T"]})
+    for adata in (controls, samples):
+        truth = adata.obsm["truth"]
+        adata.obsm["truth"] = truth.assign(Killers=truth.NK + truth.CD8T).drop(columns=["NK", "CD8T"])
+    plain = ml.run(samples, merged, copy=True)
+    assert rmse(ml.run(samples, merged, mixtures=controls, copy=True)) < rmse(plain) / 3
+
+
+def test_sequenced_controls_keep_their_read_depth(lab):
+    controls, samples = lab.samples(20, "c"), lab.samples(100)
+    for adata in (controls, samples):
+        depth = lab.rng.integers(2, 120, adata.shape)
+        adata.X, adata.layers["depth"] = lab.rng.binomial(depth, adata.X) / depth, depth.astype(np.float32)
+    calibrated = lab.calibrated(controls)
+    np.testing.assert_array_equal(calibrated.controls.adata.layers["depth"], controls.layers["depth"])
+    before, after = (judged([ml.run(samples, each, copy=True)]) for each in (lab.reference, calibrated))
+    assert after["rmse"] < before["rmse"]
+    assert after["covered"] / after["n"] >= at_least(0.95, 100) / 100
+
+
+def test_noisier_arrays_keep_the_correction_but_not_its_interval(lab):
+    """Otherwise a group of worse arrays would get the bias back, and seem to differ."""
+    calibrated, clean = lab.calibrated(lab.samples(20, "c")), lab.samples(100)
+    noisy = clean.copy()
+    noisy.X = lab.rng.normal(clean.X, 0.04).clip(0.001, 1)
+    for adata in (clean, noisy):
+        ml.run(adata, calibrated)
+    bias = (clean.obsm["proportions_uncorrected"] - clean.obsm["truth"]).mean()["Neu"]
+    assert abs((noisy.obsm["proportions"] - clean.obsm["proportions"]).mean()["Neu"]) < abs(bias) / 5
+    assert ml.get.qc(noisy)["likeness"].max() < 0.01
+
+
+def test_the_commands(lab, tmp_path):
+    """The controls are M-values, and their count is in percent."""
+    controls, samples = lab.samples(8, "c"), lab.samples(4)
+    for name, adata in {"controls": controls, "samples": samples}.items():
+        betas = adata.to_df().T.clip(0.001, 0.999)
+        np.log2(betas / (1 - betas)).to_csv(tmp_path / f"{name}.csv")
+    (100 * three_part(controls.obsm["truth"])).round(1).to_csv(tmp_path / "count.csv")
+    given = ["--mixtures", tmp_path / "controls.csv", "--truth", tmp_path / "count.csv"]
+    saved, direct, later = tmp_path / "lab.h5ad", tmp_path / "direct", tmp_path / "later"
+    printed = command("reference", "calibrate", "blood-epic", *given, "--scale", "m", "-o", saved)
+    run = ["run", tmp_path / "samples.csv", "--scale", "m"]
+    command(*run, "-r", "blood-epic", *given, "-o", direct)
+    command(*run, "-r", saved, "-o", later)
+    assert (direct / "estimates.csv").read_text() == (later / "estimates.csv").read_text()
+    assert (direct / "calibration.csv").read_text() == printed
+    assert "calibrated on 8 controls" in (direct / "report.html").read_text(encoding="utf-8")
+    command(*run, "-r", "blood-epic", "-o", later)
+    assert (direct / "uncorrected.csv").read_text() == (later / "proportions.csv").read_text()
+    assert (direct / "proportions.csv").read_text() != (later / "proportions.csv").read_text()
+    assert not (later / "uncorrected.csv").exists()

@@ -18,8 +18,9 @@ _CLEANEST = 0.003**2  # No array has less noise, so smaller departures mean noth
 _USUAL_SPREAD, _USUAL_ABSENCE, _SPREAD_CONTROLS = 0.25, 0.15, 4
 _TOLERATED_NOISE, _TOLERATED_ABSENCE = 2.0, 3.0  # Standard deviations.
 _SPANNING_CONTROLS = 60
-# Controls span the differences in composition that pass 10 points, and must span this much of a sample's.
-_SPANNED_DIFFERENCE, _ENOUGH_SPANNED = 0.1, 0.75
+# Controls span the differences in composition that pass 10 points. They count for a sample from the first
+# share of its composition that they span, and wholly from the second.
+_SPANNED_DIFFERENCE, _SPANNED = 0.1, (0.15, 0.75)
 
 
 class Resemblance(NamedTuple):
@@ -109,7 +110,7 @@ class Signature:
     def like_in_composition(self, fractions: Floats) -> Floats:
         """1 where the controls' compositions can be combined into most of the sample's, falling to 0."""
         spanned = 1 - _quadratic(fractions, self._unspanned) / (fractions**2).sum(axis=1).clip(min=1e-12)
-        return (spanned / _ENOUGH_SPANNED).clip(0, 1) ** 2
+        return np.interp(spanned, _SPANNED, [0, 1]) ** 2
 
     def resemblance(self, fractions: Floats, residuals: Floats, observed: np.ndarray) -> Resemblance:
         expected, share = observed * self.expected(fractions), observed.mean(axis=1).clip(min=1e-6)
