@@ -43,8 +43,10 @@ class Adjusted:
                 self.correction, self.corrected_columns = self._corrected_model(), CORRECTED
 
     def _model(self, design: np.ndarray) -> Model:
+        absorbed = self.study.study.design.absorbed
         contrasts = np.eye(design.shape[1])[1 : 1 + self.study.n_effects]
-        return Model(design, contrasts, self.study.study.design.absorbed)
+        first = 0 if absorbed is None else 1  # Absorbed levels hold the intercept.
+        return Model(design[:, first:], contrasts[:, first:], absorbed)
 
     def _corrected_model(self) -> Model:
         design = np.column_stack([self.study.unadjusted, self.study.corrected])

@@ -73,8 +73,9 @@ def regress_out(
     model = Model(design[usable], np.eye(design.shape[1])[1:])
 
     def adjust(betas: np.ndarray, rows: np.ndarray) -> dict[str, np.ndarray]:
-        slopes = model.fit(betas, rows).effect
-        slopes[np.fmin.reduce(betas[rows]) == np.fmax.reduce(betas[rows])] = 0
+        fits, own = model.fit(betas, rows), betas[rows]
+        is_constant = (np.fmin.reduce(own) == np.fmax.reduce(own)) & (fits.n >= fewest)
+        slopes = np.where(is_constant[:, None], 0, fits.effect)
         return {LAYER: (betas - design[:, 1:] @ slopes.T).astype(betas.dtype)}
 
     with parallel.using(threads):

@@ -126,7 +126,8 @@ class Association:
         )
         measured, regression = np.vstack(fitted), Regression(self.unadjusted, self.study.design.absorbed)
         expected = expected_truth(measured, regression.residuals(measured), regression.df_residual, noise)
-        return pd.DataFrame(expected, self.samples, level.samples.reference.cell_types)
+        whole = stored.layers(self.run)
+        return pd.DataFrame(whole.added_up(expected), self.samples, whole.cell_types)
 
     def table(
         self, cpgs: pd.Index, columns: Mapping[str, np.ndarray], cell_types: Sequence[str] = ()

@@ -1,0 +1,140 @@
+"""The command that tests every CpG."""
+
+import logging
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+import methylod as ml
+from methylod import options, parallel
+from methylod.cli import arguments as a
+from methylod.cli.app import app
+from methylod.cli.inputs import example_or, load_input
+from methylod.cli.option_groups import Fitting, Reading, Sheet, with_groups
+from methylod.cli.outputs import refuse_no_estimates
+from methylod.cli.study_options import Adjusting
+from methylod.cli.type_options import EwasTypes
+from methylod.errors import InputError
+from methylod.outputs import OutputFolder
+
+if TYPE_CHECKING:
+    from methylod.io.streaming import Stream
+    from methylod.tl.full_ewas import Findings
+
+log = logging.getLogger("methylod")
+
+FILES = ["ewas.csv.gz", "hits.csv", "report.html"]
+PROPORTIONS = "proportions.csv"
+BY_TYPE = ["cell_type_effects.parquet", "cell_type_hits.csv"]
+
+
+def _stream(source: Path, reading: Reading, sheet: Sheet) -> "Stream":
+    from methylod.io.streaming import stream
+
+    return stream(source, scale=reading.scale, mask=reading.mask, layer=reading.layer, **sheet)
+
+
+@contextmanager
+def _by_cpg(
+    source: Path, reading: Reading, sheet: Sheet, by: str, output: Path
+) -> Iterator[tuple[Path, Reading, Sheet]]:
+    """The input and how to read it. One that arrives by sample goes through a store beside the output."""
+    from methylod.datamodel.variables import column
+
+    if not _stream(source, reading, Sheet()).by_sample:
+        yield source, reading, sheet
+        return
+    if sheet.samples is not None and source.is_dir() and source.suffix != ".zarr":
+        column(ml.io.read_sheet(sheet.samples), by)  # A slip of the finger should not wait for the arrays.
+    output = output.resolve()
+    store = (output if output.exists() else output.parent) / f".methylod-{output.name}.zarr"
+    try:
+        yield ml.io.convert(source, store, **reading, **sheet), Reading(), Sheet()
+    finally:
+        shutil.rmtree(store, ignore_errors=True)
+
+
+def _write(findings: "Findings", folder: OutputFolder) -> None:
+    from methylod.io.csv_output import write_csv
+    from methylod.report.ewas import write_ewas_report
+
+    with folder.staged() as stage:
+        write_csv(findings.table, stage / FILES[0])
+        write_csv(findings.hits, stage / FILES[1])
+        write_ewas_report(findings, stage / FILES[2])
+        if findings.study.run is not None:
+            write_csv(ml.get.proportions(findings.study.adata), stage / PROPORTIONS)
+        if findings.by_type is not None:
+            findings.by_type.to_parquet(stage / BY_TYPE[0], index=False)
+            write_csv(findings.hits_by_type(findings.by_type), stage / BY_TYPE[1])
+
+
+@app.command()
+@with_groups
+def ewas(
+    *,
+    source: a.Input,
+    by: Annotated[str, Option(metavar="COLUMN", help="The groups, or a numeric variable.")],
+    output: a.OutputFolder,
+    force: a.Force = False,
+    sheet: Sheet,
+    adjusting: Adjusting,
+    cell_types: Annotated[
+        bool, Option("--cell-types", help="Also estimate each cell type's effects.")
+    ] = False,
+    errors: Annotated[
+        options.StandardErrors, Option(help="Classical errors are limma's and CellDMC's.")
+    ] = "robust",
+    m_values: Annotated[bool, Option("--m-values", help="Fit the adjusted EWAS to M-values.")] = False,
+    correct: Annotated[bool, Option("--correct", help="Correct for the noise in the proportions.")] = False,
+    proportions: Annotated[
+        Path | None, Option(metavar="TABLE", help="Samples x cell types from any tool, in place of -r.")
+    ] = None,
+    reference: a.AutomaticReference = None,
+    types: EwasTypes,
+    fitting: Fitting,
+    reading: Reading,
+    threads: a.Threads = None,
+) -> None:
+    """Test every CpG, adjusted for the cell composition or by cell type."""
+    from anndata import AnnData
+
+    from methylod.datamodel.results import READER_QC
+    from methylod.tl.association import association
+    from methylod.tl.full_ewas import full_ewas
+    from methylod.tl.scan import betas_of
+
+    if proportions is not None and (reference or correct or types != EwasTypes() or fitting != Fitting()):
+        raise InputError(
+            "With --proportions nothing is deconvolved, so -r, --correct and the options of the estimates do "
+            "not apply. Leave out those, or --proportions."
+        )
+    source = example_or(source)
+    inputs = [source, proportions, reference, *types.finer.values(), *sheet.files, *reading.files]
+    names = [*FILES, *[PROPORTIONS] * (proportions is None), *BY_TYPE * cell_types]
+    folder = OutputFolder(output, "ewas", names, inputs, force)
+    with parallel.using(threads), _by_cpg(source, reading, sheet, by, output) as (source, reading, sheet):
+        if proportions is None:
+            adata, chosen = load_input(source, reference, types, **sheet, **reading)
+            ml.tl.deconvolve(adata, chosen, **fitting)
+            refuse_no_estimates(adata)
+            found = _stream(source, reading, Sheet())
+        else:
+            found = _stream(source, reading, sheet)
+            adata = AnnData(obs=found.obs, obsm={READER_QC: found.qc})
+        study = association(
+            adata,
+            by=by,
+            proportions=proportions,
+            errors=errors,
+            correct=correct,
+            key=options.KEY,
+            **adjusting.keywords(adata.obs),
+        )
+        findings = full_ewas(study, betas_of(found), m_values, cell_types)
+    _write(findings, folder)
+    log.info("Wrote %s hits, and every CpG's result, to %s.", f"{len(findings.hits):,}", output)

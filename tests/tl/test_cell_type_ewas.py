@@ -1,0 +1,122 @@
+"""The EWAS by cell type, against CellDMC's answers, sorted cells and permuted labels."""
+
+import ewas_figures as figures
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from sampling import at_most
+
+import methylod as ml
+
+
+@pytest.fixture(scope="module")
+def liu(shared):
+    return figures.cohort("liu2013_cohort")
+
+
+def by_type(adata, **options):
+    return ml.tl.cell_type_ewas(adata, **{"by": "disease", "proportions": adata.obsm["fractions"]} | options)
+
+
+def test_classical_errors_are_celldmcs(liu, table):
+    found = by_type(liu, covariates=["age", "sexF"], errors="classical")
+    assert list(found) == ["cpg", "cell_type", "effect", "se", "p_value", "fdr", "shrunk_effect", "lfsr"]
+    expected = table("expected/liu_cohort_celldmc.csv.gz").reset_index()
+    assert (
+        found[["cpg", "cell_type"]].to_numpy().tolist() == expected[["cpg", "cell_type"]].to_numpy().tolist()
+    )
+    found["effect"] = found["effect"].clip(-1, 1)
+    np.testing.assert_allclose(found.iloc[:, 2:6], expected.iloc[:, 2:], rtol=1e-6)
+
+
+def test_three_groups_missing_values_and_totals_that_vary(liu):
+    adata, rng = liu[:200, :3].copy(), np.random.default_rng(0)
+    adata.X[rng.random(adata.shape) < 0.1] = np.nan
+    adata.obs["dose"] = np.resize(["none", "low", "high"], 200)
+    fractions = adata.obsm["fractions"] * rng.uniform(0.95, 1.05, (200, 1))
+    options = {"by": "dose", "covariates": "age"}
+    found = by_type(adata, proportions=fractions, errors="classical", **options)
+    assert found["group"].unique().tolist() == ["high", "low"]
+    products = [fractions.mul(adata.obs["dose"] == name, axis=0) for name in ("high", "low")]
+    fit = sm.OLS(
+        adata.X[:, 1], np.column_stack([*products, fractions, adata.obs["age"]]), missing="drop"
+    ).fit()
+    rows = found[found["cpg"] == adata.var_names[1]]
+    np.testing.assert_allclose(rows[["effect", "se"]], np.c_[fit.params, fit.bse][:14], rtol=1e-6)
+    # By default the totals, which are no biology, change nothing.
+    pd.testing.assert_frame_equal(by_type(adata, proportions=fractions, **options), by_type(adata, **options))
+
+
+def test_types_that_cannot_be_tested_are_left_out_by_name(liu, caplog):
+    adata = liu[:, :20]
+    controls = (adata.obs["disease"] == 0).to_numpy()
+    extra = {
+        "absent": 0.0,
+        "constant": 0.02,
+        "once": np.eye(658)[0] / 50,
+        "controls": controls * np.linspace(0, 0.02, 658),
+    }
+    fractions = adata.obsm["fractions"].mul(1 - pd.DataFrame(extra, adata.obs_names).sum(axis=1), axis=0)
+    found = by_type(adata, proportions=fractions.assign(**extra))
+    assert found.attrs["left_out"] == list(extra)
+    assert "absent, constant, once, controls" in caplog.text
+    assert found["cell_type"].unique().tolist() == list(fractions)
+    assert found.notna().all(axis=None)
+
+
+def test_a_few_cases_allow_the_abundant_types_and_fewer_a_message(liu):
+    adata = liu[:60, :20].copy()
+    adata.obs["x"] = np.arange(60) < 5
+    tested = by_type(adata, by="x")["cell_type"].unique().tolist()
+    assert "Neu" in tested
+    assert len(tested) < 5
+    adata.obs["x"] = np.arange(60) < 2
+    with pytest.raises(ml.InputError, match="Fewer than two"):
+        by_type(adata, by="x")
+
+
+def test_a_table_without_the_main_type_gets_the_rest(liu):
+    adata = liu[:, :20]
+    found = by_type(adata, proportions=adata.obsm["fractions"].drop(columns="Neu"))
+    rest, neutrophils = found.query("cell_type == 'other cells'"), by_type(adata).query("cell_type == 'Neu'")
+    np.testing.assert_allclose(rest["p_value"], neutrophils["p_value"], rtol=1e-6)
+
+
+def test_a_paired_design_is_a_column_a_subject(liu):
+    adata = liu[:240, :3].copy()
+    adata.obs["subject"], adata.obs["x"] = [f"P{n // 2}" for n in range(240)], np.arange(240) % 2
+    found, fractions = (
+        by_type(adata, by="x", covariates="subject", errors="classical"),
+        adata.obsm["fractions"],
+    )
+    design = np.column_stack(
+        [fractions.mul(adata.obs["x"], axis=0), fractions.iloc[:, 1:], np.eye(120).repeat(2, 0)]
+    )
+    np.testing.assert_allclose(
+        found["p_value"][::3], sm.OLS(adata.X[:, 0], design).fit().pvalues[:7], rtol=1e-6
+    )
+
+
+@pytest.mark.parametrize(("name", "n", "cases"), [("liu2013_cohort", 658, 0.15), ("houseman2012", 184, 0.5)])
+def test_random_labels_seldom_give_a_hit(shared, name, n, cases):
+    shares = figures.false_alarms(figures.cohort(name), n, cases, "By type", "robust", 20)
+    assert (20 * shares.sum() <= at_most(0.05, 20 * len(shares), chance=0.05)).all()
+
+
+def test_power_is_near_the_classical_tests(liu):
+    found = figures.power(liu, 0.15, "By type", 4).mean()
+    assert found["robust"] >= 0.9 * found["classical"]
+
+
+def test_shrunk_effects_agree_with_sorted_cells(shared):
+    correlation, hits, confirmed = figures.against_sorted_cells().loc["Shrunk"]
+    assert correlation >= 0.78
+    assert confirmed >= max(50, 0.85 * hits)
+
+
+@pytest.mark.parametrize("cell_type", ["Neu", "CD4T"])
+def test_an_effect_in_one_type_is_not_put_in_others(liu, cell_type):
+    right, *wrong = figures.one_type_only(liu, 300, cell_type, 0.15, 3)
+    assert right > 50
+    assert sum(wrong) <= 0.05 * right

@@ -1,0 +1,168 @@
+"""The adjusted EWAS and adjusted betas, against limma's answers, statsmodels and permuted labels."""
+
+import logging
+
+import anndata
+import dask.array
+import ewas_figures as figures
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from anndata import AnnData
+from sampling import at_most
+from scipy import sparse
+
+import methylod as ml
+
+
+@pytest.fixture(scope="module")
+def liu(shared):
+    return figures.cohort("liu2013_cohort")
+
+
+@pytest.fixture
+def some(liu):
+    """120 real bloods at 12 CpGs, with 5% missing."""
+    adata = liu[::5][:120, :12].copy()
+    adata.X[np.random.default_rng(0).random(adata.shape) < 0.05] = np.nan
+    adata.obs["smoking"] = np.resize(["never", "ex", "current"], 120)
+    adata.obs["pair"] = [f"P{number // 2}" for number in range(120)]
+    adata.obs["visit"] = np.resize(["before", "after"], 120)
+    return adata
+
+
+def ewas(adata, **options):
+    return ml.tl.ewas(adata, **{"by": "disease", "proportions": adata.obsm["fractions"]} | options)
+
+
+def test_classical_errors_are_limmas(liu, table):
+    found = ewas(liu, covariates=["age", "sexF"], errors="classical")
+    expected = table("expected/liu_cohort_lm.csv.gz")
+    assert list(found) == ["cpg", "n", "effect", "se", "p_value", "fdr"]
+    np.testing.assert_allclose(
+        found.set_index("cpg").loc[expected.index, expected.columns], expected, rtol=1e-6
+    )
+    robust = ewas(liu, covariates=["age", "sexF"])
+    assert robust["effect"].equals(found["effect"])
+    assert (robust[["se", "p_value"]] >= found[["se", "p_value"]]).all(axis=None)
+
+
+@pytest.mark.parametrize(
+    ("options", "formula", "terms"),
+    [
+        ({"by": "age", "covariates": "smoking"}, "y ~ age + smoking", ["age"]),
+        ({"m_values": True}, "np.log2(y / (1 - y)) ~ disease", ["disease"]),
+        ({"by": "smoking", "baseline": "current"}, "y ~ smoking", ["smoking[T.ex]", "smoking[T.never]"]),
+        ({"by": "visit", "covariates": "pair"}, "y ~ visit + pair", ["visit[T.before]"]),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:The design matrix is rank")
+def test_designs_with_missing_values_are_statsmodels(some, options, formula, terms):
+    found, fractions = ewas(some, errors="classical", **options), some.obsm["fractions"].iloc[:, 1:]
+    assert ("group" in found) == (len(terms) > 1)
+    for cpg in some.var_names[:4]:
+        data = some.obs.join(fractions).assign(y=some.to_df()[cpg])
+        fit = smf.ols(" + ".join([formula, *fractions]), data).fit()
+        rows = found[found["cpg"] == cpg]
+        assert (rows["n"] == fit.nobs).all()
+        expected = np.transpose([fit.params[terms], fit.bse[terms], fit.pvalues[terms]])
+        np.testing.assert_allclose(rows[["effect", "se", "p_value"]], expected, rtol=1e-6)
+
+
+def test_untested_cpgs_do_not_count_in_the_fdr(some):
+    some.X[:, 0], some.X[4:, 1] = 0.25, np.nan
+    found = ewas(some)
+    assert found.loc[:1, ["se", "p_value", "fdr"]].isna().all(axis=None)
+    np.testing.assert_allclose(found["fdr"][2:], ewas(some[:, 2:])["fdr"])
+
+
+def test_every_storage_and_thread_count_gives_one_result(some, tmp_path, monkeypatch):
+    monkeypatch.setattr("methylod.tl.scan._VALUES_A_READ", 600)
+    expected = ewas(some, threads=1)
+    some.layers.update(dask=dask.array.from_array(some.X, (50, 5)), sparse=sparse.csr_matrix(some.X))
+    found = [ewas(some, layer=layer) for layer in ("dask", "sparse")]
+    AnnData(some.X, some.obs, some.var, obsm=some.obsm).write_h5ad(tmp_path / "betas.h5ad")
+    some.to_df().iloc[::-1].T.to_csv(tmp_path / "betas.csv")
+    found += [
+        ewas(anndata.read_h5ad(tmp_path / "betas.h5ad", backed="r")),
+        ewas(some[:, :0], betas=tmp_path / "betas.csv"),
+        ewas(some, proportions=100 * some.obsm["fractions"].iloc[::-1].assign(RMSE=0.01)),
+    ]
+    for each in found:
+        pd.testing.assert_frame_equal(each, expected, check_dtype=False)
+
+
+def test_samples_without_values_or_with_flags_are_left_out_by_name(caplog):
+    adata = ml.tl.simulate("blood-epic", n=40)
+    adata.obs["x"] = [np.nan, *np.arange(39) % 2]
+    adata.X[1] = np.random.default_rng(0).random(adata.n_vars)
+    ml.tl.deconvolve(adata, "blood-epic")
+    with caplog.at_level(logging.WARNING, "methylod"):
+        found = ml.tl.ewas(adata, by="x")
+    assert f"flagged poor_fit: {adata.obs_names[1]}" in caplog.text
+    rest = AnnData(adata[2:].to_df(), obs=adata.obs[2:])
+    pd.testing.assert_frame_equal(found, ml.tl.ewas(rest, by="x", proportions=ml.get.proportions(adata)))
+    assert set(ml.tl.ewas(adata, by="x", keep_flagged=True)["n"]) == {39}
+
+
+def test_bad_input(some):
+    fractions = some.obsm["fractions"]
+    for options, message in [
+        ({"proportions": None}, "Call ml.tl.deconvolve first"),
+        ({"errors": "hc3"}, "Valid names: robust, classical"),
+        ({"correct": True}, "noise is known only for"),
+        ({"proportions": fractions.assign(age=some.obs["age"])}, "no columns but cell types"),
+    ]:
+        with pytest.raises(ml.InputError, match=message):
+            ewas(some, **options)
+    some.X = np.log2(some.X / (1 - some.X))
+    with pytest.raises(ml.InputError, match="look like M-values"):
+        ewas(some)
+
+
+def test_random_labels_in_a_small_unbalanced_study(liu):
+    share = figures.false_alarms(liu, 100, 0.15, "Adjusted", "robust", 40)["fdr"].item()
+    assert 40 * share <= at_most(0.05, 40, chance=0.05)
+
+
+def test_the_correction_removes_the_confounding_that_noisy_proportions_leave(shared, caplog):
+    adata = figures.confounded(5000, every=15, noise=0.08)
+    with caplog.at_level(logging.WARNING, "methylod"):
+        found = figures.correction(adata)
+    assert found["plain"] > 100
+    assert found["corrected"] <= 0.05 * found["plain"]
+    assert caplog.text.count("may be left-over confounding") == 1
+    # A real effect keeps its size, and the library's own CpGs cannot be corrected.
+    own = adata.var["in_library"].to_numpy()
+    middle = ~own & (np.abs(adata.X.mean(axis=0) - 0.5) < 0.3)
+    adata.X[:, middle] += 0.01 * adata.obs[["x"]].to_numpy()
+    corrected = ml.tl.ewas(adata, by="x", correct=True)
+    assert corrected["effect"][middle].mean() == pytest.approx(0.01, rel=0.03)
+    assert corrected["p_value"].isna().tolist() == own.tolist()
+
+
+def test_regress_out_gives_betas_at_the_mean_composition(some):
+    some.X[:, 0], some.X[3:, 1] = 0.25, np.nan
+    fractions = some.obsm["fractions"].iloc[1:]
+    adjusted = ml.tl.regress_out(some, proportions=fractions, copy=True).to_df("adjusted")
+    assert "adjusted" not in some.layers
+    assert (adjusted.iloc[1:, 0] == 0.25).all()
+    assert adjusted.iloc[:, 1].isna().all()
+    assert adjusted.iloc[0].isna().all()
+    for cpg in some.var_names[2:5]:
+        fit = smf.ols("y ~ " + " + ".join(fractions.columns[1:]), fractions.assign(y=some.to_df()[cpg])).fit()
+        expected = fit.resid + fit.predict(fractions.mean().to_frame().T).item()
+        pd.testing.assert_series_equal(adjusted[cpg].dropna(), expected, check_names=False)
+
+
+def test_regress_out_makes_exact_mixtures_alike():
+    means = ml.references.load("blood-epic").means
+    fractions = np.random.default_rng(0).dirichlet(np.ones(6), 30)
+    adata = AnnData((fractions @ means.T).astype(np.float32).rename(index=str))
+    ml.tl.deconvolve(adata, "blood-epic")
+    ml.tl.regress_out(adata)
+    assert adata.layers["adjusted"].dtype == np.float32
+    np.testing.assert_allclose(
+        adata.layers["adjusted"], np.tile(means @ fractions.mean(axis=0), (30, 1)), atol=1e-5
+    )
