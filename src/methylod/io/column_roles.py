@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import islice
 
 import numpy as np
 
@@ -150,27 +151,28 @@ class _Header:
 
     def confirm_p_values(self) -> None:
         """P-values are small, unless the array failed. Then their name and place must leave no doubt."""
-        proposed = self.having["p"]
+        proposed = dict(self.having["p"])
         samples = {sample for role in ("", "beta", "m") for sample in self.having[role].values()}
-        one_each = len(proposed) >= len(samples)
-        for column, sample in list(proposed.items()):
-            is_placed = one_each or not sample or sample in samples
-            if is_placed and "p" in self.words[column]:
+        # One column for each sample, of which some plainly hold p-values.
+        are_regular = len(proposed) >= len(samples) > 0 and any(self.share_small(n) > 0.5 for n in proposed)
+        for column, sample in proposed.items():
+            is_placed = not sample or sample in samples
+            says_p = "p" in self.words[column]
+            if (is_placed and says_p) or (are_regular and (says_p or not self._neighbours_are_small(column))):
                 continue
-            if self.share_small(column) > 0.5:
-                if self.having[""] and not is_placed and self._neighbours_are_small(column):
-                    self.demote("p", column)
-            elif is_placed and np.median(self.values([column]).tolist() or [0]) > 1 - _SMALL:
+            if is_placed and np.median(self.values([column]).tolist() or [0]) > 1 - _SMALL:
                 raise InputError(
                     f"{self.source}: the column '{self.names[column]}' is near 1, so it may hold detection "
                     "scores (1 - p) or a sample. Replace scores by p-values, or rename the sample."
                 )
-            elif not (is_placed and (not sample or (one_each and len(proposed) > 1))):
+            if not self.share_small(column) > 0.5 or (not is_placed and self._neighbours_are_small(column)):
                 self.demote("p", column)
 
     def _neighbours_are_small(self, column: int) -> bool:
         """Then the previewed CpGs are unmethylated, and small values say nothing."""
-        return self.share_small(min(self.having[""], key=lambda other: abs(other - column))) > 0.5
+        plain = self.having[""]
+        nearest = next((n for n in (column - 1, column + 1, *islice(plain, 1)) if n in plain), None)
+        return nearest is not None and self.share_small(nearest) > 0.5
 
     def find_unnamed_p_values(self) -> None:
         """Every second column, or the second half, may hold p-values under a name that is not known here."""
@@ -292,10 +294,8 @@ def assign(
     roles = header.roles()
     if not roles.samples:
         raise InputError(f"{source} has no column of betas or signals. Its columns are {listed(names)}.")
-    used = {key, *roles.columns.tolist(), *header.having["p"]}
-    left_out = [
-        name for n, name in enumerate(names) if n not in used and not dialect.ID_HEADER.fullmatch(name)
-    ]
+    used = {key, *roles.columns.tolist(), *(header.having["p"] if mask else ())}
+    left_out = [name for n, name in enumerate(names) if n not in used and not dialect.UNNAMED.fullmatch(name)]
     roles.samples = [sample or file_sample(source) for sample in roles.samples]
     if mask and header.having["p"]:
         roles.p = header.detection_columns(roles)

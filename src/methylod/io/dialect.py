@@ -15,6 +15,7 @@ MISSING = frozenset(
 )
 NUMBER = re.compile(r"(?i)<? ?[-+\u2212]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|inf(inity)?) ?%?")
 BLANK = ' \t\r\n,;|"\ufeff'
+UNNAMED = re.compile(r"|index|Unnamed[:. ]+\d+|__index_level_\d+__")
 SAMPLE_HEADER = re.compile(r"(?i)sample([ ._-]?(id|name))?|id")
 ID_HEADER = re.compile(
     r"(?i)#? ?(|id|name|id.?ref|ilmn.?id|row.?names?|index|unnamed: \d+|(composite.element|reporter).ref|"

@@ -1,6 +1,5 @@
 """A table of any format as blocks, whether its rows are probes or samples."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -17,7 +16,6 @@ from methylod.io import column_roles, dialect
 from methylod.io.blocks import Block, Request, check_sample_count
 
 _MOST_PHENOTYPES = 400
-_UNNAMED = re.compile(r"|index|Unnamed[:. ]+\d+|__index_level_\d+__")
 
 
 class Part(NamedTuple):
@@ -79,7 +77,7 @@ def samples_in_rows(table: Table, request: Request) -> Iterator[Block]:
     if len(others) > max(_MOST_PHENOTYPES, len(header) / 2):  # Probes, whose names have no known form.
         others = [column for column in table.textual if dialect.holds_words(table.preview(column))]
     columns = np.setdiff1d(request.positions(header), [table.key, *others], assume_unique=True)
-    others = [n for n in others if n != table.key and not _UNNAMED.fullmatch(table.header[n])]
+    others = [n for n in others if n != table.key and not dialect.UNNAMED.fullmatch(table.header[n])]
     names, groups = header.take(columns), table.column_groups(len(columns), request)
     pa.default_memory_pool().release_unused()  # Matching a whole array's names leaves 50 MB behind.
     by_sample, count = len(groups) == 1, 0

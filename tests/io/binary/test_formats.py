@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from anndata import AnnData
+from paths import FAULTS
 from scipy import sparse
 
 import methylod as ml
@@ -187,3 +188,31 @@ def test_real_r_files_agree_with_rdata(shared):
             assert list(ours[name].index) == list(expected.index) or expected.index.dtype.kind == "i"
             for column in expected:
                 assert ours[name][column].dropna().tolist() == expected[column].dropna().tolist()
+
+
+def test_phenotypes_from_r_are_those_of_its_csv(shared):
+    for csv in (R_FILES / "people.csv", FAULTS / "tables/rows.csv"):
+        text, binary = ml.io.read(csv), ml.io.read(csv.with_suffix(".rds"))
+        pd.testing.assert_frame_equal(binary.obs, text.obs)
+        np.testing.assert_allclose(binary.X, text.X, atol=1e-14)
+        assert binary.obs["age"].dtype.kind in "if"
+    assert ml.io.read(R_FILES / "people.rds").obs.iloc[1].dropna().to_dict() == {"group": "control"}
+
+
+def test_r_s_rarer_forms(shared):
+    folder = FAULTS / "tables"
+    for name, samples in [("addNA", [*"ABC"]), ("integer_rownames", ["101", "102", "103"])]:
+        assert ml.io.read(folder / f"{name}.rds").to_df()["cg00000001"].to_dict() == dict(
+            zip(samples, [0.2, 0.5, 0.8], strict=True)
+        )
+    assert ml.io.read(folder / "addNA.rds").obs["sex"].isna().tolist() == [False, False, True]
+    assert ml.io.read(folder / "named_vector.rds").to_df()["cg00000001"].to_dict() == {"named_vector": 0.2}
+    assert read_objects(folder / "deferred_NA.rds")["deferred_NA"].to_csv(index=False).split() == [
+        "grp,v",
+        "1,1.5",
+        ",",
+        "2,2",
+    ]
+    for layer in (None, "M"):
+        with pytest.raises(ml.InputError, match="read counts"):
+            ml.io.read(folder / "bsseq.rds", layer=layer)

@@ -14,10 +14,11 @@ import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from paths import FAULTS
 
 import methylod as ml
 from methylod.io import blocks
-from methylod.io.text import line_filter, matrix
+from methylod.io.text import line_filter, matrix, sniffing
 
 
 @pytest.fixture(scope="module")
@@ -402,3 +403,29 @@ def test_any_library_is_found_across_any_chunk_edges(
         patch.setattr(matrix, "BATCH", chunk)
         adata = ml.io.read(path, probes=names[::-2])
     np.testing.assert_array_equal(adata.X, frame.loc[names[::-2]].T)
+
+
+def test_replicates_whose_suffixes_were_cut(read, betas, shared, caplog):
+    caplog.set_level("INFO", "methylod")
+    path = FAULTS / "tables/epicv2_trimmed.csv"
+    np.testing.assert_allclose(ml.io.read(path).X.T, pd.read_csv(path, index_col=0).groupby(level=0).mean())
+    assert "Averaged 3 probes" in caplog.text
+    thrice = pd.concat([betas, 0.9 * betas[:30], 0.8 * betas[:30], betas[:30]])
+    np.testing.assert_allclose(read(thrice.to_csv()).X.T[:30], 0.9 * betas[:30])
+    for stacked in (pd.concat([betas, 0.99 * betas]), pd.concat([betas, (betas[:30] + 0.5) % 1])):
+        with pytest.raises(ml.InputError, match="repeated with different values"):
+            read(stacked.to_csv())
+
+
+@pytest.mark.parametrize("form", [form for form in FORMS if form.startswith("transposed")])
+def test_only_the_ends_of_very_long_lines_are_split(read, betas, monkeypatch, form):
+    expected = read(FORMS[form](betas))
+    monkeypatch.setattr(sniffing, "_WIDE", 300)
+    monkeypatch.setattr(sniffing, "_ENDS", 100)
+    found = read(FORMS[form](betas))
+    pd.testing.assert_frame_equal(found.to_df(), expected.to_df())
+    pd.testing.assert_frame_equal(found.obs, expected.obs)
+    np.testing.assert_array_equal(read(betas.T.to_csv(quoting=2, na_rep="NA")).X, betas.T)
+    np.testing.assert_array_equal(
+        read(betas.T.set_axis(range(500), axis=1).set_axis(betas.index[:6]).to_csv()).X, betas
+    )

@@ -135,7 +135,7 @@ def read_frame(frame: pd.DataFrame, request: Request) -> Iterator[Block]:
     words = {
         n: _as_written(frame.iloc[:, n]) for n, dtype in enumerate(frame.dtypes) if dtype not in numeric_types
     }
-    if not (isinstance(frame.index, pd.RangeIndex) and words):
+    if not (isinstance(frame.index, pd.RangeIndex) and frame.index.start == 0 and words):
         words[ROW_NAMES] = frame.index
     return read_columns(Columns("The DataFrame", frame.columns, words, numeric, len(frame), 0), request)
 
@@ -178,6 +178,8 @@ def _parquet_blocks(path: Path, request: Request) -> Iterator[Block]:
     if indexes:
         index = next((column for column in indexes if column in words), indexes[0])
         words[ROW_NAMES] = words[index] if index in words else cells(index)
+    elif stored and isinstance(stored[0], dict) and stored[0].get("start"):  # pandas saves a range in short.
+        words[ROW_NAMES] = stored[0]["start"] + stored[0]["step"] * np.arange(sum(heights))
     header = ["" if indexes and column == index else name for column, name in enumerate(names)]
     return read_columns(Columns(str(path), header, words, numeric, sum(heights), max([0, *heights])), request)
 

@@ -138,12 +138,18 @@ def _read_matrix(
     return read_columns(table, request)
 
 
+def _as_written(column: Node) -> list[str | None] | np.ndarray | pd.Categorical | None:
+    if column.kind != LOGICAL:
+        return _vector(column)
+    return [None if np.isnan(cell) else "TRUE" if cell else "FALSE" for cell in floats(column.value[:])]
+
+
 def _read_frame(frame: Node, source: str, request: Request) -> Iterator[Block]:
     def numeric(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         parts = [floats(np.asarray(frame.value[column].value[:])[rows]) for column in columns]
         return np.reshape(parts, (len(columns), len(rows))).T
 
-    words = {n: _vector(column) for n, column in enumerate(frame.value) if not _is_numeric(column)}
+    words = {n: _as_written(column) for n, column in enumerate(frame.value) if not _is_numeric(column)}
     if any(cells is None for cells in words.values()) or any(column["dim"].value for column in frame.value):
         raise InputError(f"{source}: the data frame has lists or matrices as columns. Save the betas alone.")
     if rows := _row_names(frame):

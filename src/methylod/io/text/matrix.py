@@ -126,6 +126,8 @@ class _TextTable(tables.Table):
         if not columns:
             return []
         cells = cells_of(rows.lines, rows.numbers, self.layout, np.array(columns)).to_pylist()
+        for at, cell in enumerate(cells):
+            compression.decoded(cell, self.layout.path, rows.numbers[at // len(columns)])
         words = [decode(cell).replace(STAND_IN, self.layout.separator) for cell in cells]
         return [words[n :: len(columns)] for n in range(len(columns))]
 
@@ -173,7 +175,7 @@ def read_text(layout: Layout, request: Request) -> Iterator[Block]:
         )
         return
     first = layout.rows[0][: layout.width]
-    textual = [n for n, cell in enumerate(first) if not (cell[-1:].isdigit() and cell[0].isdigit())]
+    textual = [n for n, cell in enumerate(first) if not dialect.has_fractions([cell])]
     table, phenotypes = _TextTable(source, _header(layout), layout.key, textual, 0, layout), None
     for block in tables.probes_in_rows(table, request):
         if phenotypes is None:

@@ -40,5 +40,5 @@ def cells_of(lines: list[bytes], numbers: list[int], layout: Layout, columns: np
 
 
 def decode(cell: bytes) -> str:
-    text = cell.decode("utf-8-sig", errors="surrogateescape").strip()
+    text = cell.decode("utf-8-sig", errors="replace").strip()
     return text[1:-1].replace('""', '"').strip() if text.startswith('"') and text.endswith('"') else text

@@ -1,4 +1,4 @@
-# Writes the R files that test_io_binary.py reads. All values are simulated. Run in this folder, with minfi.
+# Writes the R files that the tests read. All values are simulated. Run in this folder, with minfi.
 suppressMessages(library(minfi))
 betas <- outer(1:30, 1:3, function(cpg, sample) ((7 * cpg + 11 * sample) %% 63 + 1) / 64)
 dimnames(betas) <- list(sprintf("cg%08d", 1:30), c("S-1", "Zo\u00eb", "2001_R01C01"))
@@ -24,3 +24,8 @@ saveRDS(GenomicRatioSet(ranges, M = m, colData = sheet), "ratio_set_m.rds")
 saveRDS(MethylSet(Meth = 6400 * betas, Unmeth = 6400 * (1 - betas), colData = sheet), "methyl_set.rds")
 saveRDS(SummarizedExperiment(list(M = 64 * betas, Cov = 0 * betas + 64)), "read_counts.rds")
 saveRDS(unname(betas), "unnamed.rds")
+
+people <- data.frame(sheet, smoker = c(TRUE, NA, FALSE), seen = as.Date(c("2020-01-31", NA, "2021-12-01")),
+                     dose = as.character(c(1.5, NA, 2)), arm = addNA(factor(c("x", NA, "y"))), t(betas))
+saveRDS(people, "people.rds")
+write.csv(people, "people.csv", fileEncoding = "UTF-8")

@@ -1,0 +1,42 @@
+"""Folders with links, and with methylod's own results inside."""
+
+import pytest
+from commands import command
+
+import methylod as ml
+from methylod.outputs import RECORD
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """Two samples in the folder, and a third in a linked one."""
+    betas = ml.datasets.example().to_df()
+    for sample, place in zip(betas.index, ["in", "in", "plate2"], strict=False):
+        (tmp_path / place).mkdir(exist_ok=True)
+        betas.loc[sample].to_csv(tmp_path / place / f"{sample}.txt", sep="\t", header=False)
+    (tmp_path / "in" / "more").symlink_to(tmp_path / "plate2")
+    return tmp_path / "in"
+
+
+def test_links_are_followed_once(folder):
+    (folder / "again").symlink_to(folder / "more")
+    (folder / "more" / "back").symlink_to(folder)
+    (folder / "up").symlink_to(folder.parent.parent)
+    assert list(ml.io.read(folder).obs_names) == ["sim01", "sim02", "sim03"]
+
+
+@pytest.mark.parametrize("name", ["plate3", "sim04.txt"])
+def test_a_link_that_leads_nowhere_is_refused(folder, name):
+    (folder / name).symlink_to(folder / "unmounted")
+    with pytest.raises(ml.InputError, match=name):
+        ml.io.read(folder)
+
+
+@pytest.mark.parametrize("output", ["results", "."])
+def test_a_second_run_does_not_read_the_first(folder, output):
+    command("run", folder, "-o", folder / output)
+    first = (folder / output / "proportions.csv").read_text()
+    command("run", folder, "-o", folder / output)
+    assert (folder / output / "proportions.csv").read_text() == first
+    (folder / output / RECORD).unlink()
+    assert ml.io.read(folder).n_obs == 3
