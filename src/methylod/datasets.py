@@ -26,12 +26,34 @@ def _with_truth(adata: AnnData, truth: pd.DataFrame) -> AnnData:
 
 
 def example() -> AnnData:
-    """24 blood samples simulated from `blood-epic`. The last six lack NK or B cells."""
+    """24 blood samples simulated from `blood-epic`. The last six lack NK or B cells.
+
+    Returns
+    -------
+    anndata.AnnData
+        Their betas at 600 CpGs, with the true fractions in `obsm["truth"]`.
+
+    Examples
+    --------
+    >>> import methylod as ml
+    >>> ml.datasets.example().shape
+    (24, 600)
+    """
     return _with_truth(read(shipped("example_betas.csv.gz")), read_truth(shipped("example_truth.csv")))
 
 
 def liu2013() -> AnnData:
-    """50 whole bloods (450K) of Liu et al. 2013, at 500 CpGs that include most of `epidish-blood7`."""
+    """50 whole bloods (450K) from a study of rheumatoid arthritis.
+
+    Returns
+    -------
+    anndata.AnnData
+        Their betas at 500 CpGs, which include most of `epidish-blood7`.
+
+    References
+    ----------
+    Liu et al. 2013, Nature Biotechnology 31:142.
+    """
     (betas,) = read_objects(fetch("liu2013")[0]).values()
     accessions, _, arrays = zip(*(name.partition("_") for name in betas.columns), strict=True)
     adata = read(betas.set_axis(accessions, axis=1))
@@ -40,24 +62,59 @@ def liu2013() -> AnnData:
 
 
 def salas2018_mixtures() -> AnnData:
-    """The 12 DNA mixtures (EPIC) of Salas et al. 2018, at the 600 CpGs of `salas2018_reference`."""
+    """12 laboratory mixtures (EPIC) of the DNA of six blood cell types.
+
+    Returns
+    -------
+    anndata.AnnData
+        Their betas at the 600 CpGs of `salas2018_reference`, with the true fractions in `obsm["truth"]`.
+
+    References
+    ----------
+    Salas et al. 2018, Genome Biology 19:64.
+
+    De Ridder et al. 2024, Nature Communications 15:4134 (the source of the files).
+    """
     betas, _, truth = fetch("salas2018-mixtures")
     return _with_truth(read(betas), read_truth(truth))
 
 
 def salas2018_reference() -> Reference:
-    """The six cell-type means that go with `salas2018_mixtures`."""
+    """The reference that goes with `salas2018_mixtures`.
+
+    Returns
+    -------
+    Reference
+        The means of six cell types at 600 CpGs.
+
+    References
+    ----------
+    Salas et al. 2018, Genome Biology 19:64.
+
+    De Ridder et al. 2024, Nature Communications 15:4134 (the source of the files).
+    """
     entry = entries()["salas2018-mixtures"]
     return Reference.from_means(read(fetch(entry.name)[1]).to_df().T, **entry.about)
 
 
 def houseman2012(part: HousemanPart = "cohort") -> AnnData:
-    """The data (27K, 500 CpGs) of Houseman et al. 2012.
+    """Purified cells, laboratory mixtures and whole bloods (27K) of Houseman et al. 2012.
 
-    - "purified": 46 arrays. `obs["sorted_as"]` has seven labels; `obs["cell_type"]` pools the T cells.
-    - "mixtures": 12 two-way laboratory mixtures of those five types.
-    - "cohort": 92 head and neck cancer cases (`obs["case"]` is 1) and 92 controls.
-    - "whole-blood": 27 more whole bloods.
+    Parameters
+    ----------
+    part
+        "cohort" is 92 head and neck cancer cases, whose `obs["case"]` is 1, and 92 controls. "purified" is 46
+        arrays, with seven labels in `obs["sorted_as"]` and the T cells pooled in `obs["cell_type"]`.
+        "mixtures" is 12 two-way mixtures of those five types. "whole-blood" is 27 more bloods.
+
+    Returns
+    -------
+    anndata.AnnData
+        Their betas at 500 CpGs. The mixtures have their true fractions in `obsm["truth"]`.
+
+    References
+    ----------
+    Houseman et al. 2012, BMC Bioinformatics 13:86.
     """
     check_choice("part", part, HousemanPart)
     objects = read_objects(fetch("houseman2012")[0])

@@ -30,6 +30,11 @@ class Reference:
     `adata` has one row per purified array, or per type when only means are known, with `obs["cell_type"]`.
     `adata.uns["reference"]` holds the name, platform, preprocessing and citation. Fitted measurement
     precisions are in `adata.var["precision"]`.
+
+    Parameters
+    ----------
+    adata
+        Profiles in that form. Usually you call `ml.references.load`, `from_arrays` or `from_means` instead.
     """
 
     def __init__(self, adata: AnnData) -> None:
@@ -55,9 +60,21 @@ class Reference:
 
     @classmethod
     def from_arrays(cls, adata: AnnData, *, label: str = "cell_type", **about: str) -> "Reference":
-        """From purified arrays in memory, labelled in `obs[label]`, at all of their CpGs.
+        """Make a reference of purified arrays, at all of their CpGs. `ml.references.build` chooses among them.
 
-        `about` may give `name`, `platform`, `preprocessing` and `citation`.
+        Parameters
+        ----------
+        adata
+            The arrays' betas, in memory.
+        label
+            The column of `obs` with each array's cell type.
+        **about
+            Any of `name`, `platform`, `preprocessing` and `citation`, which reports quote.
+
+        Returns
+        -------
+        Reference
+            It holds a copy of the arrays.
         """
         if label not in adata.obs:
             raise unknown("column", label, adata.obs.columns)
@@ -74,7 +91,27 @@ class Reference:
 
     @classmethod
     def from_means(cls, means: pd.DataFrame, **about: str) -> "Reference":
-        """From a table of mean betas with CpGs in rows and cell types in columns."""
+        """Make a reference of a table of mean betas.
+
+        Parameters
+        ----------
+        means
+            CpGs in rows and cell types in columns.
+        **about
+            Any of `name`, `platform`, `preprocessing` and `citation`, which reports quote.
+
+        Returns
+        -------
+        Reference
+            It leaves out any CpG that lacks a value.
+
+        Examples
+        --------
+        >>> import pandas as pd, methylod as ml
+        >>> means = pd.DataFrame({"Neurons": [0.1, 0.9], "Glia": [0.8, 0.2]}, ["cg0001", "cg0002"])
+        >>> ml.Reference.from_means(means, name="tiny")
+        Reference tiny: 2 CpGs, means only; Neurons, Glia
+        """
         types = pd.Index([str(name) for name in means.columns])
         if not types.is_unique:
             raise InputError(f"The table of means repeats cell types: {listed(types[types.duplicated()])}.")
@@ -89,14 +126,17 @@ class Reference:
 
     @property
     def name(self) -> str:
+        """The name under which results and reports cite it."""
         return str(self.about["name"])
 
     @property
     def probes(self) -> pd.Index:
+        """The names of its CpGs."""
         return self.adata.var_names
 
     @property
     def cell_types(self) -> list[str]:
+        """The names of its cell types."""
         return list(self.adata.obs["cell_type"].cat.categories)
 
     @property
@@ -139,6 +179,17 @@ class Reference:
         return ControlSet.held_by(self.adata)
 
     def refuse_if_calibrated(self, change: str) -> None:
+        """Raise `InputError` if the reference is calibrated on controls.
+
+        Parameters
+        ----------
+        change
+            What was about to be done, such as "merge its cell types".
+
+        Returns
+        -------
+        None
+        """
         if self.controls is not None:
             raise InputError(
                 f"This copy of {self.name} is calibrated on controls, which do not hold once you {change}. "
@@ -155,7 +206,18 @@ class Reference:
         ).hexdigest()
 
     def positions(self, cell_types: Iterable[str]) -> list[int]:
-        """Where the named types stand in `cell_types`."""
+        """Find cell types by name, and refuse any that is unknown.
+
+        Parameters
+        ----------
+        cell_types
+            Their names.
+
+        Returns
+        -------
+        list of int
+            Where each stands among the reference's types.
+        """
         known = self.cell_types
         for name in (names := list(cell_types)):
             if name not in known:
@@ -163,7 +225,18 @@ class Reference:
         return [known.index(name) for name in names]
 
     def subset(self, probes: Iterable[str]) -> "Reference":
-        """The same reference at those of its CpGs that are among `probes`."""
+        """Keep only some CpGs, such as those of another array.
+
+        Parameters
+        ----------
+        probes
+            Their names. Those that the reference lacks are ignored.
+
+        Returns
+        -------
+        Reference
+            The same reference at those CpGs.
+        """
         kept = canonical(self.probes).isin(canonical(probes))
         if not kept.any():
             raise InputError(f"None of the {len(kept):,} CpGs of {self.name} is among the probes given.")
@@ -175,7 +248,18 @@ class Reference:
         return Reference(smaller)
 
     def select(self, cell_types: Sequence[str]) -> "Reference":
-        """The same reference with only these cell types, for samples that cannot hold the others."""
+        """Keep only some cell types, for samples that cannot hold the others.
+
+        Parameters
+        ----------
+        cell_types
+            Two or more of its types.
+
+        Returns
+        -------
+        Reference
+            The same reference with those types.
+        """
         self.refuse_if_calibrated("leave out cell types")
         kept = sorted(set(self.positions(cell_types)))
         if len(kept) < 2:
@@ -188,10 +272,21 @@ class Reference:
         return fewer
 
     def merge(self, groups: Mapping[str, Sequence[str]]) -> "Reference":
-        """Pool types under new names, as in `{"T": ["CD4T", "CD8T"]}`.
+        """Pool the profiles of cell types under new names.
 
-        Purified arrays are relabelled. Means alone are averaged, weighted by their usual abundance in blood.
-        So are the slopes of fitted precisions.
+        Purified arrays are relabelled. Means alone are averaged, weighted by their usual abundance in blood,
+        and so are the slopes of fitted precisions. To fit the types one by one and report their sum, which is
+        more accurate, pass `merge` to `ml.references.load`.
+
+        Parameters
+        ----------
+        groups
+            Each new name and its types, as in `{"T": ["CD4T", "CD8T"]}`.
+
+        Returns
+        -------
+        Reference
+            The reference with the pooled types.
         """
         self.refuse_if_calibrated("merge its cell types")
         renamed = pooled_names(self.cell_types, groups)
@@ -219,6 +314,10 @@ class Reference:
             The file to write. An earlier saved reference there is replaced.
         force
             Whether to replace any other file too.
+
+        Returns
+        -------
+        None
         """
         h5ad.save(self.adata, path, "reference", force)
 

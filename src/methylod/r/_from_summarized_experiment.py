@@ -12,10 +12,21 @@ from methylod.r_runtime.session import RObject, call
 def from_summarized_experiment(
     source: RObject, *, layer: str | None = None, probes: Iterable[str] | None = None
 ) -> AnnData:
-    """The reverse of `to_summarized_experiment`, from an rpy2 object or an .rds file.
+    """Read a SummarizedExperiment through R. It is the reverse of `to_summarized_experiment`.
 
-    X is the assay that `layer` names; by default "Beta", or else the first. minfi's classes give their
-    betas, as in `from_minfi`. With `probes`, only those CpGs are copied.
+    Parameters
+    ----------
+    source
+        An rpy2 object or an .rds file. minfi's classes give their betas, as in `from_minfi`.
+    layer
+        The assay that becomes `X`; by default "Beta", or else the first.
+    probes
+        Copy only these CpGs, such as `reference.probes`.
+
+    Returns
+    -------
+    anndata.AnnData
+        Samples x CpGs, with any results that the experiment held.
     """
     experiment = opened(source)
     if layer is None and call("is_minfi", experiment):

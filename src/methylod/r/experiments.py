@@ -49,10 +49,20 @@ def _flat(part: np.ndarray) -> np.ndarray:
 
 
 def to_summarized_experiment(adata: AnnData, *, layer: str | None = None) -> RObject:
-    """A SummarizedExperiment with CpGs in rows, as an rpy2 object.
+    """Turn samples and their results into Bioconductor's SummarizedExperiment.
 
-    X, or `layer`, becomes the assay "Beta", and the other layers further assays. `obs` and `obsm` go to
-    colData, where `se$proportions` is a nested table; `var` and `varm` to rowData; `uns` to metadata.
+    Parameters
+    ----------
+    adata
+        The samples, with or without results.
+    layer
+        The layer that becomes the assay "Beta", in place of `X`. Other layers become further assays.
+
+    Returns
+    -------
+    rpy2 object
+        CpGs are in rows. `obs` and `obsm` go to colData, where `se$proportions` is a nested table; `var` and
+        `varm` go to rowData, and `uns` to metadata.
     """
     require("SummarizedExperiment")
     others = {name: matrix for name, matrix in adata.layers.items() if name not in (None, layer)}
@@ -82,6 +92,10 @@ def write_rds(adata: AnnData, path: PathLike, *, layer: str | None = None, force
         The file to write. One that this function wrote earlier is replaced.
     force
         Whether to replace any other file too.
+
+    Returns
+    -------
+    None
     """
     refuse_foreign(path, lambda found: starts_with(found, _MARKED_GZIP), force=force)
     experiment = to_summarized_experiment(adata, layer=layer)

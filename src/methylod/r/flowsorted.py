@@ -126,11 +126,20 @@ def import_reference(
 
     Parameters
     ----------
+    package
+        The R package, such as "FlowSorted.Blood.EPIC".
     library
         A data set of the package such as "IDOLOptimizedCpGs450klegacy", or anything that
         `ml.references.load` takes. By default the package's IDOL library, or else automatic markers.
     cell_types
         By default all sorted types, without Neu and Eos where there is Gran.
+    preprocessing
+        Which of minfi's preprocessNoob, preprocessQuantile and preprocessRaw the arrays go through.
+
+    Returns
+    -------
+    Reference
+        Save it, and later runs need no R.
     """
     check_choice("preprocessing", preprocessing, Normalization)
     citation, probes = _installed(package), library_probes(package, library)
@@ -149,11 +158,22 @@ def normalize_with_reference(
     preprocessing: Normalization = "quantile",
     mask: bool = True,
 ) -> tuple[AnnData, Reference]:
-    """Raw arrays and a FlowSorted package's, normalised together as in estimateCellCounts.
+    """Normalise raw arrays together with a FlowSorted package's, as minfi's estimateCellCounts does.
 
-    Returns the samples and the reference, both at the library's CpGs. `source` and `mask` are as in
-    `from_minfi`, and the rest as in `import_reference`. With "quantile", every result depends on which other
-    samples are present, failed arrays included.
+    Parameters
+    ----------
+    source, mask
+        The raw arrays, and whether what failed becomes missing, as in `from_minfi`.
+    package, library, cell_types
+        The purified arrays, CpGs and cell types, as in `import_reference`.
+    preprocessing
+        minfi's preprocessing. With "quantile", every result depends on which other samples are present,
+        failed arrays included.
+
+    Returns
+    -------
+    tuple of anndata.AnnData and Reference
+        The samples and the reference, both at the library's CpGs.
     """
     check_choice("preprocessing", preprocessing, Normalization)
     citation, probes = _installed(package), library_probes(package, library)
@@ -169,7 +189,18 @@ def normalize_with_reference(
 
 
 def mixtures_of(reference: ReferenceLike) -> AnnData:
-    """The known mixtures that came with an imported reference, with `obsm["truth"]`. Needs no R."""
+    """The known mixtures that came with an imported reference. This needs no R.
+
+    Parameters
+    ----------
+    reference
+        The result of `import_reference`, or the file that it was saved to.
+
+    Returns
+    -------
+    anndata.AnnData
+        Their betas, with the true fractions in `obsm["truth"]`.
+    """
     reference = references.load(reference)
     if "mixtures" not in reference.adata.varm:
         raise InputError(f"{reference.name} has no mixtures. Only some FlowSorted packages bring them.")

@@ -75,8 +75,15 @@ def from_minfi(
     preprocessing
         For raw arrays: minfi's preprocessNoob, preprocessQuantile or preprocessRaw. Quantile normalisation
         makes each sample depend on the others; see `normalize_with_reference`.
+    probes
+        Copy only these CpGs, such as `reference.probes`.
     mask
         For raw arrays: undetected probes and failed arrays become missing. False gives minfi's own betas.
+
+    Returns
+    -------
+    anndata.AnnData
+        Samples x CpGs.
     """
     check_choice("preprocessing", preprocessing, Normalization)
     arrays = arrays_in(source)

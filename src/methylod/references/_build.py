@@ -16,6 +16,7 @@ from methylod.datamodel.probes import match
 from methylod.datamodel.reference import MOST_TYPES, Reference
 from methylod.datamodel.samples import DEPTH
 from methylod.datamodel.scale import check_betas
+from methylod.docstrings import with_shared_parameters
 from methylod.errors import InputError, listed
 from methylod.files import PathLike
 from methylod.io import read, read_labels
@@ -127,6 +128,7 @@ def _selected(
     return chosen
 
 
+@with_shared_parameters
 def build(
     betas: AnnData | Table,
     *,
@@ -165,6 +167,28 @@ def build(
         Choose only among these, such as another platform's: names, or a list, manifest or text matrix.
     merge
         Pool labels first, as in `{"T": ["CD4T", "CD8T"]}`.
+    name
+        The name under which results and reports cite it.
+    layer
+    threads
+
+    Returns
+    -------
+    Reference
+        The purified arrays at the chosen CpGs.
+
+    Examples
+    --------
+    >>> import methylod as ml
+    >>> means = ml.references.load("blood-epic").means
+    >>> arrays = ml.io.read(means[["NK", "Mono"]].add_prefix("sorted_"))
+    >>> arrays.obs["cell_type"] = ["NK", "Mono"]
+    >>> ml.references.build(arrays, select="all").cell_types
+    ['NK', 'Mono']
+
+    References
+    ----------
+    Salas et al. 2018, Genome Biology 19:64.
     """
     check_choice("selection", select, Selection)
     if size is not None and (size < 1 or select == "all"):

@@ -13,6 +13,7 @@ from methylod.core.libraries import cross_validation
 from methylod.core.libraries.training import Training
 from methylod.datamodel.reference import Reference
 from methylod.datamodel.samples import fewest_cpgs
+from methylod.docstrings import with_shared_parameters
 from methylod.errors import InputError, listed
 from methylod.files import PathLike
 from methylod.io.probe_lists import read_probes
@@ -81,6 +82,7 @@ def _rmse(errors: np.ndarray, axis: int | tuple[int, int] | None = None) -> np.n
     return np.sqrt(np.mean(errors**2, axis=axis))
 
 
+@with_shared_parameters
 def optimize(
     reference: ReferenceLike,
     *,
@@ -95,12 +97,10 @@ def optimize(
     rng: int | np.random.Generator | None = SEED,
     threads: int | None = None,
 ) -> Reference:
-    """The reference at those of its CpGs that best recover known mixtures by constrained projection.
+    """Keep those CpGs of a reference that best recover known mixtures by constrained projection.
 
-    Six-fold cross-validation repeats the search without some mixtures and judges each size on those. The
-    size with the lowest held-out RMSE is then searched on all of them. `adata.uns["optimization"]` of the
-    result has `held_out_rmse`, the `sweep` over sizes, the errors `by_cell_type`, and IDOL's `trace`, all
-    as fractions.
+    Six-fold cross-validation repeats the search without some mixtures and judges each size on those. The size
+    with the lowest held-out RMSE is then searched on all of them.
 
     Parameters
     ----------
@@ -112,9 +112,33 @@ def optimize(
         The library's CpGs in all, or several sizes to try. By default 50 to 800 by 50, and all candidates.
     search
         "elimination" drops the least helpful CpGs in turn. "idol" is the random search of Koestler et al.
-        2016, which takes `rounds` rounds.
+        2016.
+    rounds
+        The number of random libraries that "idol" tries.
     probes
         Choose only among these, such as another platform's.
+    constraint
+    name
+        The new reference's name; by default the old one with "-optimized".
+    rng
+    threads
+
+    Returns
+    -------
+    Reference
+        The smaller library. Its `adata.uns["optimization"]` has `held_out_rmse`, the `sweep` over sizes, the
+        errors `by_cell_type`, and IDOL's `trace`, all as fractions.
+
+    Examples
+    --------
+    >>> import methylod as ml
+    >>> library = ml.references.optimize("blood-epic", mixtures=ml.datasets.example(), size=500)
+    >>> len(library.probes)
+    500
+
+    References
+    ----------
+    Salas et al. 2018, Genome Biology 19:64.
     """
     check_choice("search", search, Search)
     check_choice("constraint", constraint, Constraint)

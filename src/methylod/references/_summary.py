@@ -11,6 +11,7 @@ from methylod.datamodel.design_matrix import columns_of
 from methylod.datamodel.probes import match
 from methylod.datamodel.reference import Reference
 from methylod.datamodel.samples import coverage
+from methylod.docstrings import with_shared_parameters
 from methylod.references._catalogue import DATA_SET, catalogue
 from methylod.references._load import ReferenceLike, load
 
@@ -92,17 +93,26 @@ def _components(obs: pd.DataFrame, arrays: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["component", "variance", "variable", "r2", "p_value"])
 
 
+@with_shared_parameters
 def summary(
     reference: ReferenceLike, *, others: Iterable[ReferenceLike] | None = None
 ) -> dict[str, pd.DataFrame]:
-    """Tables that describe a reference, by name. The last two need purified arrays, and are otherwise absent.
+    """Describe a reference: what it holds, how well its types separate, and which arrays look wrong.
 
-    - `cell_types`: each type's arrays and markers.
-    - `separation`: how far apart each pair of types lies, the closest first.
-    - `overlap`: the CpGs shared with `others`; by default the catalogue's libraries that need no download.
-    - `arrays`: each array fitted to the means of the rest. It is "mislabelled" if another type comes out
-      larger than its own, and "impure" if its own is under 0.85.
-    - `components`: R^2 and p-value of the five leading principal components on each column of the labels.
+    Parameters
+    ----------
+    reference
+    others
+        References to count shared CpGs with; by default the catalogue's that need no download.
+
+    Returns
+    -------
+    dict of pandas.DataFrame
+        `cell_types` has each type's arrays and markers, `separation` how far apart each pair of types lies,
+        and `overlap` the CpGs shared with `others`. Purified arrays add two tables. In `arrays`, each is
+        fitted to the means of the rest, and is "mislabelled" if another type comes out larger than its own,
+        or "impure" if its own is under 0.85. `components` has the R^2 and p-value of the five leading
+        principal components on each column of the labels.
     """
     reference = load(reference)
     arrays = reference.filled_arrays

@@ -39,20 +39,30 @@ def compare_methods(
     truth: Table | None = None,
     key: str | Sequence[str] = KEY,
 ) -> pd.DataFrame:
-    """Tests between each pair of methods or libraries, on their common samples: per type, then for "all".
-
-    The columns after `cell_type`, `first`, `second` and `n` are:
-
-    - `rmse_first`, `rmse_second`
-    - `difference`, `t`, `p_value`: the first's estimate minus the second's, and its paired t-test
-    - `abs_error_difference`, `abs_error_p`: the same for the absolute errors; negative if the first is closer
-    - `bartlett_p`, `bartlett_p_all`: Bartlett's test of equal error variances, for the pair and for all
+    """Test each pair of methods or libraries against each other, on the samples that all of them have.
 
     Parameters
     ----------
     estimates
         Each method's name and its estimates, in any form that `evaluate` takes. Or one AnnData, whose results
         are listed in `key`.
+    truth
+        The known proportions, samples x cell types; by default `obsm["truth"]`.
+    key
+        The name of the results in `obsm`, or the names of several in one AnnData.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each pair (`first`, `second`) and `cell_type`, then for "all", with `n` and each one's
+        error, `rmse_first` and `rmse_second`. `difference`, `t` and `p_value` are the paired t-test of the
+        first's estimate minus the second's. `abs_error_difference` and `abs_error_p` are the same for
+        absolute errors, and the difference is negative if the first is closer. `bartlett_p` and
+        `bartlett_p_all` test for equal error variances, in the pair and among all methods.
+
+    References
+    ----------
+    Salas et al. 2018, Genome Biology 19:64.
     """
     keys = [key] if isinstance(key, str) else list(key)
     if isinstance(estimates, Mapping) and len(keys) == 1:

@@ -8,6 +8,7 @@ from methylod import parallel
 from methylod.core.estimators.registry import MethodLike
 from methylod.datamodel.reference import Reference
 from methylod.datamodel.results import Result
+from methylod.docstrings import with_shared_parameters
 from methylod.errors import InputError
 from methylod.fitting.fit import Fit
 from methylod.fitting.settings import Settings
@@ -36,6 +37,7 @@ def target_of(adata: AnnData, copy: bool) -> AnnData:
     return (adata.to_memory(copy=True) if adata.isbacked else adata.copy()) if copy else adata
 
 
+@with_shared_parameters
 def deconvolve(
     adata: AnnData,
     reference: ReferenceLike | None = None,
@@ -48,24 +50,48 @@ def deconvolve(
     copy: bool = False,
     threads: int | None = None,
 ) -> AnnData | None:
-    """Estimate cell-type fractions into `obsm["proportions"]`, and their QC into `obsm["proportions_qc"]`.
+    """Estimate cell-type proportions and check each sample's fit, without intervals or limits.
 
-    The default is constrained projection (Houseman et al. 2012): minimise |y - Mw|^2 over w >= 0. CpGs are
-    matched by name, and a missing beta is dropped for that sample only.
+    The default is constrained projection, which finds the fractions w >= 0 that bring Mw closest to a
+    sample's betas in least squares, for the library M. CpGs are matched by name, and a missing beta is
+    dropped for that sample only.
 
     Parameters
     ----------
+    adata
+        Betas, with samples in `obs` and CpGs in `var`, as `ml.io.read` gives them.
     reference
-        Anything that `ml.references.load` takes. By default the data's CpGs choose a built-in one.
+        A `Reference`, a name from `ml.references.catalogue`, or a file. By default the samples are taken for
+        adult blood, and their CpGs choose a built-in reference.
     method
-        "cp", "weighted", "rpc", "cbs", or a function from `means` (CpGs x types) and `betas`
-        (samples x CpGs) to fractions (samples x types). It is given only the CpGs that those samples have.
     constraint
-        On the sum of the fractions, for "cp" and "weighted".
     refine
-        Hierarchical deconvolution: `{"IC": fine}` splits the type IC by the reference `fine`.
+    layer
+    key_added
     copy
-        Return a copy with the results, and leave `adata` as it is.
+    threads
+
+    Returns
+    -------
+    anndata.AnnData or None
+        The copy, if one was asked for. Otherwise the fractions go to `obsm["proportions"]` of `adata`, and
+        their quality control to `obsm["proportions_qc"]`.
+
+    Examples
+    --------
+    >>> import methylod as ml
+    >>> adata = ml.datasets.example()
+    >>> ml.tl.deconvolve(adata, "blood-epic", method="rpc")
+    >>> ml.get.proportions(adata).shape
+    (24, 6)
+
+    References
+    ----------
+    Houseman et al. 2012, BMC Bioinformatics 13:86 ("cp").
+
+    Teschendorff et al. 2017, BMC Bioinformatics 18:105 ("rpc").
+
+    Newman et al. 2015, Nature Methods 12:453 ("cbs").
     """
     settings = Settings(method, constraint)
     with parallel.using(threads):

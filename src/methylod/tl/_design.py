@@ -8,6 +8,7 @@ from methylod.core.seeds import Rng
 from methylod.datamodel.cell_types import pooled_names
 from methylod.datamodel.composition import composition_of
 from methylod.datamodel.reference import Reference
+from methylod.docstrings import with_shared_parameters
 from methylod.files import PathLike
 from methylod.io.probe_lists import read_probes
 from methylod.options import ALPHA, BETA, SEED, Model
@@ -15,6 +16,7 @@ from methylod.references._load import ReferenceLike, load
 from methylod.tl._limits import found_among, limits
 
 
+@with_shared_parameters
 def design(
     reference: ReferenceLike,
     *,
@@ -36,12 +38,36 @@ def design(
 
     Parameters
     ----------
+    reference
     merge
         Adds the scenario "merged", as in `{"CD4T": ["CD4Tnv", "CD4Tmem", "Treg"]}`.
     probes
         Adds the scenario "fewer_cpgs": another platform's probes, its manifest, or a file that lists them.
     composition
         The expected abundances; by default those of adult blood, or equal shares for other tissues.
+    model
+    alpha
+    beta
+    precision
+    donor_precision
+    rng
+    threads
+
+    Returns
+    -------
+    pandas.DataFrame
+        `scenario, n_cpgs, cell_type, model, abundance, lob, lod, loq, verdict`.
+
+    Examples
+    --------
+    >>> import methylod as ml
+    >>> table = ml.tl.design("blood-epic", merge={"T": ["CD4T", "CD8T"]})
+    >>> table.query("cell_type == 'Neu'")["verdict"].tolist()
+    ['quantifiable', 'quantifiable']
+
+    References
+    ----------
+    Bell-Glenn et al. 2023, Epigenomics, doi:10.2217/epi-2023-0006.
     """
     reference = load(reference)
     shares = pd.Series(composition_of(reference, composition), index=reference.cell_types)

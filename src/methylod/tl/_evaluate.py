@@ -12,6 +12,7 @@ from anndata import AnnData
 from methylod.core.stats import accuracy
 from methylod.datamodel.results import Result, long_form
 from methylod.datamodel.truth import with_lineages
+from methylod.docstrings import with_shared_parameters
 from methylod.errors import InputError, listed
 from methylod.io import read_result, read_sheet
 from methylod.io.sheets.labels_and_truths import read_proportions
@@ -104,6 +105,7 @@ def by_type(table: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
     return [*table.groupby("cell_type", sort=False), ("all", table)]
 
 
+@with_shared_parameters
 def evaluate(
     estimates: AnnData | Table,
     *,
@@ -112,13 +114,13 @@ def evaluate(
     at_least: float = 0.0,
     key: str = KEY,
 ) -> pd.DataFrame:
-    """RMSE, bias, R^2, coverage, interval score, false detections and power: per cell type, then for "all".
+    """Check estimates, intervals and detection calls against known proportions.
 
     Parameters
     ----------
     estimates
-        An AnnData with results, a folder that `methylod run` wrote, or a table in the form of
-        `estimates.csv` or `proportions.csv`. Bare proportions get the first three figures only.
+        An AnnData with results, a folder that `methylod run` wrote, or a table in the form of `estimates.csv`
+        or `proportions.csv`. Bare proportions get only `n`, `rmse`, `bias` and `r2`.
     truth
         Samples x cell types; by default `obsm["truth"]`. Types without a column are left out. A column
         may also be a lineage, such as a blood count's lymphocytes.
@@ -126,6 +128,22 @@ def evaluate(
         The intervals' level, for their score; by default the run's own, or 0.05 without its record.
     at_least
         Power counts only true fractions this large.
+    key
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each `cell_type`, then one for "all". The estimates get `n, rmse, bias, r2`, and the
+        intervals `covered, coverage, width, interval_score`. True zeros get `absent, false_detections,
+        false_detection_rate`, and the other fractions `present, true_detections, power`.
+
+    Examples
+    --------
+    >>> import methylod as ml
+    >>> adata = ml.run(ml.datasets.example(), "blood-epic", copy=True)
+    >>> scores = ml.tl.evaluate(adata).set_index("cell_type")
+    >>> bool(scores.loc["all", "coverage"] > 0.95)
+    True
     """
     check_alpha(alpha)
     check_range("at_least", at_least, 0, 1)

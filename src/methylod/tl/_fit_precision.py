@@ -8,6 +8,7 @@ from anndata import AnnData
 from methylod.core.errors import beta_regression
 from methylod.datamodel.design_matrix import mixture_design
 from methylod.datamodel.reference import Reference
+from methylod.docstrings import with_shared_parameters
 from methylod.errors import InputError, listed
 from methylod.io.sheets.sample_sheets import Table
 from methylod.options import Backend, check_choice
@@ -17,6 +18,7 @@ from methylod.references.known_mixtures import known_mixtures
 log = logging.getLogger("methylod")
 
 
+@with_shared_parameters
 def fit_precision(
     reference: ReferenceLike,
     mixtures: AnnData | Table,
@@ -26,13 +28,15 @@ def fit_precision(
     moderate: bool = True,
     backend: Backend = "native",
 ) -> Reference:
-    """The reference with each CpG's measurement precision phi, for the published model.
+    """Fit each CpG's measurement precision phi, which the published model needs.
 
-    A beta regression of the mixtures' betas on K - 1 true proportions (Bell-Glenn et al. 2023) gives
-    `adata.var["precision"]`.
+    It comes from a beta regression of known mixtures' betas on K - 1 of their true proportions.
 
     Parameters
     ----------
+    reference
+    mixtures
+        The betas of mixtures of known composition, in any form that `ml.io.read` takes.
     truth
         The mixtures' true proportions; by default their `obsm["truth"]`.
     extended
@@ -41,7 +45,16 @@ def fit_precision(
         Correct for the degrees of freedom and shrink across CpGs. False gives plain maximum likelihood, as
         in the authors' scripts, which overstates phi when mixtures are few.
     backend
-        "betareg" fits in R.
+        "native" fits all CpGs at once. "betareg" fits each in R, with the same result.
+
+    Returns
+    -------
+    Reference
+        A new reference, with the precisions in `adata.var["precision"]`.
+
+    References
+    ----------
+    Bell-Glenn et al. 2023, Epigenomics, doi:10.2217/epi-2023-0006.
     """
     check_choice("backend", backend, Backend)
     reference = load(reference)

@@ -15,6 +15,7 @@ from methylod.datamodel.layered import Layered
 from methylod.datamodel.probes import canonical
 from methylod.datamodel.reference import Reference
 from methylod.datamodel.samples import check_usable
+from methylod.docstrings import with_shared_parameters
 from methylod.errors import InputError
 from methylod.files import PathLike
 from methylod.fitting import layered_limits
@@ -72,6 +73,7 @@ def _of_layers(
     return layered_limits.joined(layers, tables, parent_shares)
 
 
+@with_shared_parameters
 def limits(
     reference: ReferenceLike,
     *,
@@ -94,7 +96,7 @@ def limits(
     rng: Rng = SEED,
     threads: int | None = None,
 ) -> pd.DataFrame:
-    """Each cell type's LoB, LoD and LoQ, the Monte Carlo errors of the first two, and its abundance.
+    """Find a reference's limits of blank (LoB), detection (LoD) and quantification (LoQ).
 
     An absent type is estimated above its LoB with probability `alpha`. At the LoD, it is estimated at or
     below the LoB with probability `beta`. At the LoQ, the error is 20% of the fraction. A limit of 1 is never
@@ -102,6 +104,8 @@ def limits(
 
     Parameters
     ----------
+    reference
+    model
     composition
         Typical fractions by cell type. The calibrated model defaults to adult blood, or to equal shares for
         other tissues. The published model defaults to the paper's random backgrounds.
@@ -109,15 +113,40 @@ def limits(
         Types that are absent, or low, together; only they are reported. By default, each type in turn.
     probes
         The CpGs that will be measured, if not the whole library: names, or a text file that lists them.
-    concentration, n, precision, donor_precision
-        For the published model (Bell-Glenn et al. 2023): the Dirichlet's concentration, the number of
-        mixtures, and stated Beta precisions.
+    method
+    constraint
+    alpha
+    beta
+    concentration
+    n
+        For the published model: the number of simulated mixtures.
+    precision
+    donor_precision
     mixtures, truth
         Controls, as in `ml.references.calibrate`; the limits are then those of samples that are like them.
         The published model takes its precision from them instead, by `fit_precision`.
     exact, step
         For the published model: draw every beta, and walk up to the LoD in steps. The authors' scripts are
         `n=100, exact=True, step=0.0005`.
+    rng
+    threads
+
+    Returns
+    -------
+    pandas.DataFrame
+        `cell_type, model, lob, lod, lob_se, lod_se, loq, abundance`. The two standard errors are those of the
+        simulation, and `abundance` is the typical fraction that was assumed.
+
+    Examples
+    --------
+    >>> import methylod as ml
+    >>> table = ml.tl.limits("blood-epic", composition={"Neu": 0.7})
+    >>> bool((table["lob"] < table["lod"]).all())
+    True
+
+    References
+    ----------
+    Bell-Glenn et al. 2023, Epigenomics, doi:10.2217/epi-2023-0006.
     """
     settings = Settings(
         method, constraint, model, alpha, beta, concentration, n, precision, donor_precision, seed_of(rng)

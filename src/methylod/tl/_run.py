@@ -9,6 +9,7 @@ from methylod.core.estimators.registry import MethodLike
 from methylod.core.seeds import Rng, seed_of
 from methylod.datamodel.lineages import ratio_members
 from methylod.datamodel.results import Result
+from methylod.docstrings import with_shared_parameters
 from methylod.fitting.fit import Fit
 from methylod.fitting.settings import Settings
 from methylod.fitting.with_controls import WithControls
@@ -22,6 +23,7 @@ from methylod.tl._deconvolve import loaded, reference_for, target_of
 from methylod.tl._limits import with_mixtures
 
 
+@with_shared_parameters
 def run(
     adata: AnnData,
     reference: ReferenceLike | None = None,
@@ -47,31 +49,70 @@ def run(
     rng: Rng = SEED,
     threads: int | None = None,
 ) -> AnnData | None:
-    """`ml.tl.deconvolve`, and for every estimate a 1 - alpha interval, a LoB, a LoD and a detection call.
+    """Estimate cell-type proportions, each with an interval, detection limits and a detection call.
 
-    Lineage sums and ratios are added too. Read the results with `ml.get`. A sample's results do not depend on
-    the other samples.
+    This is `ml.tl.deconvolve` together with the errors of its estimates. Lineages and ratios are added too.
+    Read the results with the functions of `ml.get`. A sample's results do not depend on the other samples,
+    unless some of them are the controls that `truth` names.
 
     Parameters
     ----------
+    adata
+        Betas, with samples in `obs` and CpGs in `var`, as `ml.io.read` gives them.
+    reference
+        A `Reference`, a name from `ml.references.catalogue`, or a file. By default the samples are taken for
+        adult blood, and their CpGs choose a built-in reference.
+    method
+    constraint
+    refine
     model
-        "calibrated" has the errors of real held-out donors, and needs no further settings. "published" is
-        Bell-Glenn et al. 2023: simulated limits and a bootstrap over donors.
-    alpha, beta, concentration, precision, donor_precision
-        As in `ml.tl.limits`. With neither a precision nor mixtures, the published model takes one precision
-        per sample from its residuals.
+    alpha
+    beta
+    concentration
+    n
+        For the published model: the number of simulated mixtures, and of bootstrap draws.
+    precision
+        For the published model: the Beta precision of measurement. With neither this nor `mixtures`, each
+        sample's is taken from its residuals.
+    donor_precision
     mixtures, truth
         Controls to calibrate on, as in `ml.references.calibrate`. With a truth alone, the samples that it
         names are the controls, and each of them is corrected by the others. The published model takes its
         precision from `mixtures` instead.
-    n
-        The published model's number of mixtures and of bootstrap draws.
     semiparametric
-        Draw the bootstrap's libraries from fitted Beta distributions, as is always done for means alone.
+        For the published model: draw the bootstrap's libraries from fitted Beta distributions, as is always
+        done for a library of means.
     ratios
         Further ratios, as in `ml.tl.ratios`: `{"B_T": "B/T"}`.
     wbc
         The column of `obs` with white-cell counts, for `ml.tl.counts`.
+    layer
+    key_added
+    copy
+    rng
+    threads
+
+    Returns
+    -------
+    anndata.AnnData or None
+        The copy, if one was asked for. Otherwise the results are added to `adata`, in `obsm` and `uns`.
+
+    Examples
+    --------
+    >>> import methylod as ml
+    >>> adata = ml.datasets.example()
+    >>> ml.run(adata, "blood-epic")
+    >>> estimates = ml.get.estimates(adata)
+    >>> estimates.columns.tolist()
+    ['sample', 'cell_type', 'estimate', 'lower', 'upper', 'lob', 'lod', 'detected']
+    >>> bool(estimates.query("cell_type == 'Neu'")["detected"].all())
+    True
+
+    References
+    ----------
+    Houseman et al. 2012, BMC Bioinformatics 13:86 (the estimates).
+
+    Bell-Glenn et al. 2023, Epigenomics, doi:10.2217/epi-2023-0006 (the limits, and the published model).
     """
     noise = concentration, n, precision, donor_precision
     settings = Settings(method, constraint, model, alpha, beta, *noise, seed_of(rng), semiparametric)

@@ -11,6 +11,7 @@ from methylod.core.errors.simulator import draw_backgrounds, mixed
 from methylod.core.seeds import MOST_DRAWS, Rng, seed_of
 from methylod.datamodel.composition import composition_of
 from methylod.datamodel.layered import Layered
+from methylod.docstrings import with_shared_parameters
 from methylod.errors import InputError
 from methylod.fitting.published import noise_of
 from methylod.fitting.settings import Settings
@@ -21,6 +22,7 @@ USUAL_PRECISION, USUAL_DONOR_PRECISION = 5000.0, 150.0
 MOST_VALUES = 2_000_000_000
 
 
+@with_shared_parameters
 def simulate(
     reference: ReferenceLike,
     *,
@@ -33,18 +35,43 @@ def simulate(
     rng: Rng = SEED,
     threads: int | None = None,
 ) -> AnnData:
-    """Simulated mixtures from the Dirichlet-Beta model of Bell-Glenn et al. 2023, with `obsm["truth"]`.
+    """Simulate mixtures of a reference's cell types, from the published Dirichlet-Beta model.
+
+    Its CpGs are independent, so these mixtures are easier to deconvolve than real samples.
 
     Parameters
     ----------
+    reference
+    n
+        The number of mixtures.
     composition
         Typical fractions, about which the mixtures vary. By default each draws its own, as in the paper.
     fixed
         Types held at an exact fraction; 0 makes a blank.
+    concentration
+        The concentration of the Dirichlet that the fractions follow. A larger one makes them vary less.
     precision
-        Of measurement. By default the reference's fitted precisions, or else 5,000.
+        The Beta precision of measurement. By default the reference's fitted precisions, or else 5,000.
     donor_precision
-        Between donors. By default from the reference's purified arrays, or else 150.
+        The Beta precision between donors. By default from the reference's purified arrays, or else 150.
+    rng
+    threads
+
+    Returns
+    -------
+    anndata.AnnData
+        The mixtures' betas, with their true fractions in `obsm["truth"]`.
+
+    Examples
+    --------
+    >>> import methylod as ml
+    >>> blanks = ml.tl.simulate("blood-epic", n=10, fixed={"NK": 0})
+    >>> float(blanks.obsm["truth"]["NK"].max())
+    0.0
+
+    References
+    ----------
+    Bell-Glenn et al. 2023, Epigenomics, doi:10.2217/epi-2023-0006.
     """
     layers = Layered.of(load(reference))
     reference = layers if layers.refinements else layers.libraries[0]  # Several libraries are refused.

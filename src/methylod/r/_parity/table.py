@@ -12,6 +12,7 @@ from anndata import AnnData
 
 from methylod import datasets, parallel
 from methylod.core.seeds import Rng, seed_of
+from methylod.docstrings import with_shared_parameters
 from methylod.errors import InputError, unknown
 from methylod.files import PathLike
 from methylod.io.idat.folders import find_pairs
@@ -131,6 +132,7 @@ def _chosen(only: Sequence[str] | None) -> list[Check]:
     return [check for check in CHECKS if {check.name, check.name.partition("-")[0]} & set(wanted)]
 
 
+@with_shared_parameters
 def parity(
     adata: AnnData | None = None,
     reference: ReferenceLike | None = None,
@@ -145,14 +147,14 @@ def parity(
     layer: str | None = None,
     rng: Rng = SEED,
 ) -> pd.DataFrame:
-    """This package beside the R originals, on your data or else the simulated example.
-
-    One row per check: its `status` ("passed", "FAILED" or "not run"), the largest `difference` among `n`
-    values, the `tolerance`, the R package's `version`, and a `note` on what was simulated or why it did not
-    run.
+    """Compare this package with the R originals.
 
     Parameters
     ----------
+    adata
+        Your samples; by default the simulated example.
+    reference
+        A reference for them; by default their CpGs choose a built-in one.
     only
         Names of checks, or their first words such as "epidish".
     mixtures, truth
@@ -163,6 +165,15 @@ def parity(
         Raw arrays. The first is preprocessed here and by minfi.
     flowsorted
         A package of purified arrays, with which estimateCellCounts2 deconvolves all of `idats`.
+    layer
+    rng
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each `check`: its `status` ("passed", "FAILED" or "not run"), the largest `difference` among
+        `n` values, the `tolerance`, the R package's `version`, and a `note` on what was simulated or why it
+        did not run.
     """
     chosen = _chosen(only)
     script = None if lod_code is None else authors_script(Path(lod_code))

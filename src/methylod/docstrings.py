@@ -1,0 +1,49 @@
+"""The descriptions of parameters that several public functions share."""
+
+import inspect
+import re
+import textwrap
+from collections.abc import Callable
+from typing import TypeVar
+
+Function = TypeVar("Function", bound=Callable[..., object])
+
+SHARED = {
+    "reference": "A `Reference`, a name from `ml.references.catalogue`, or a file.",
+    "method": """
+        The estimator: "cp", "weighted", "rpc", "cbs", or your own function from `means` (CpGs x types) and
+        `betas` (samples x CpGs) to fractions (samples x types). It gets only the CpGs those samples have.
+    """,
+    "constraint": """
+        What the fractions must sum to: "at-most-one", "one" or "none". It applies to "cp" and "weighted".
+    """,
+    "refine": """
+        Finer references that split a cell type, as in `{"IC": "epidish-immune-sub7"}`.
+    """,
+    "model": """
+        The error model. "calibrated" has the errors of real held-out donors, and needs no further settings.
+        "published" is that of Bell-Glenn et al. 2023, whose limits are too low for real arrays.
+    """,
+    "alpha": "How often an absent type may be called detected. Intervals have the level 1 - alpha.",
+    "beta": "How often a type at its limit of detection may be missed.",
+    "concentration": "For the published model: the concentration of the Dirichlet behind its mixtures.",
+    "precision": "For the published model: the Beta precision of measurement.",
+    "donor_precision": "For the published model: the Beta precision between donors, for a library of means.",
+    "layer": "The layer that holds the betas, in place of `X`.",
+    "key": "The name of the results in `obsm`.",
+    "key_added": "The name under which the results are stored in `obsm` and `uns`.",
+    "copy": "Whether to return a copy with the results, and leave `adata` as it is.",
+    "rng": "The seed of every random draw, a numpy Generator, or None for a fresh seed.",
+    "threads": "The most threads to use; by default one a core. It never changes a result.",
+}
+_UNDESCRIBED = re.compile(rf"^({'|'.join(SHARED)})\n(?! )", re.MULTILINE)
+
+
+def _described(name: re.Match[str]) -> str:
+    return f"{name[0]}{textwrap.indent(inspect.cleandoc(SHARED[name[1]]).strip(), '    ')}\n"
+
+
+def with_shared_parameters(function: Function) -> Function:
+    """Give each parameter that the docstring lists without a description the shared one."""
+    function.__doc__ = _UNDESCRIBED.sub(_described, inspect.getdoc(function) or "")
+    return function
