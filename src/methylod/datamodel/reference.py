@@ -60,7 +60,7 @@ class Reference:
 
     @classmethod
     def from_arrays(cls, adata: AnnData, *, label: str = "cell_type", **about: str) -> "Reference":
-        """Make a reference of purified arrays, at all of their CpGs. `ml.references.build` chooses among them.
+        """Make a reference of purified arrays, at all of their CpGs.
 
         Parameters
         ----------

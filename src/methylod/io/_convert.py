@@ -157,7 +157,8 @@ def convert(
 
     Returns
     -------
-    The store's path.
+    pathlib.Path
+        The store's path.
 
     Examples
     --------

@@ -188,7 +188,8 @@ def read(
 
     Returns
     -------
-    Samples x CpGs.
+    anndata.AnnData
+        Samples x CpGs.
 
     Examples
     --------

@@ -33,7 +33,8 @@ def read_means(source: Table) -> pd.DataFrame:
 
     Returns
     -------
-    The means, without columns of annotation or of statistics, such as EpiSCORE's `weight`.
+    pandas.DataFrame
+        The means, without columns of annotation or of statistics, such as EpiSCORE's `weight`.
     """
     block = joined(blocks_of(source, Request(mask=False)))
     described = {name.lower() for name in block.left_out}

@@ -49,6 +49,7 @@ def qq(tables: pd.DataFrame | Mapping[str, pd.DataFrame], *, ax: Axes | None = N
     Returns
     -------
     matplotlib.axes.Axes
+        The plot. Save it with `.figure.savefig(path)`.
     """
     if isinstance(tables, pd.DataFrame):
         by_type = "cell_type" in tables
@@ -76,6 +77,7 @@ def volcano(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     Returns
     -------
     matplotlib.axes.Axes
+        The plot. Save it with `.figure.savefig(path)`.
     """
     table = _tested(table, ["effect", "p_value", "fdr"])
     ax, is_hit = labelled_axes(ax, "Effect", _P_AXIS), table["fdr"] <= HIT_RATE

@@ -119,8 +119,9 @@ def calibrate(
 
     Returns
     -------
-    A new reference. Its `adata.uns["calibration"]` has the held-out `accuracy` before and after, a row for
-    each of the `controls`, and a `summary`, all for the default estimator.
+    Reference
+        A new reference. Its `adata.uns["calibration"]` has the held-out `accuracy` before and after, a row
+        for each of the `controls`, and a `summary`, all for the default estimator.
 
     Examples
     --------

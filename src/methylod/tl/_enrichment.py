@@ -49,7 +49,8 @@ def enrichment(
 
     Returns
     -------
-    A table with the columns `gene_set` and those above.
+    pandas.DataFrame
+        The columns `gene_set` and those above.
     """
     sets = gene_sets if isinstance(gene_sets, Mapping) else read_gmt(gene_sets)
     table, chosen = annotated(reference, manifest, ["genes"])

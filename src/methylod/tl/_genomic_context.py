@@ -93,7 +93,8 @@ def genomic_context(reference: Reference, *, manifest: PathLike) -> pd.DataFrame
 
     Returns
     -------
-    A table with the columns `category`, `feature` and those above.
+    pandas.DataFrame
+        The columns `category`, `feature` and those above.
     """
     table, chosen = annotated(reference, manifest, _FEATURES)
     # The manifests that have Gencode's columns, EPICv2's and the MSA's, leave most introns blank.

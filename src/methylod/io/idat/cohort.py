@@ -154,7 +154,8 @@ def read_idats(
 
     Returns
     -------
-    Arrays x CpGs.
+    anndata.AnnData
+        Arrays x CpGs.
     """
     check_choice("preprocessing", preprocessing, Preprocessing)
     pairs = find_pairs(path)

@@ -81,7 +81,8 @@ def read_labels(
 
     Returns
     -------
-    A DataFrame indexed by sample, with `cell_type`, missing where it is empty, and the other columns.
+    pandas.DataFrame
+        Indexed by sample, with `cell_type`, missing where it is empty, and the other columns.
     """
     cells = without_repeats(read_cells(source))
     label = column_called(cells.table, *_LABEL_COLUMNS)
@@ -213,6 +214,7 @@ def read_truth(source: Table, *, samples: Iterable[str] | None = None) -> pd.Dat
 
     Returns
     -------
-    Samples x cell types. With `samples`, the rows are theirs, and NaN for those that the table lacks.
+    pandas.DataFrame
+        Samples x cell types. With `samples`, the rows are theirs, and NaN for those that the table lacks.
     """
     return _as_fractions(*_quantities(source, samples), source)

@@ -109,8 +109,10 @@ def read_sheet(source: Table) -> pd.DataFrame:
 
     Returns
     -------
-    A DataFrame with a plain index. The samples' names and other identifiers (IDs, barcodes, anything with
-    leading zeros) stay text. Row names without a header, or a DataFrame's index, become the column `sample`.
+    pandas.DataFrame
+        A DataFrame with a plain index. The samples' names and other identifiers (IDs, barcodes, anything with
+        leading zeros) stay text. Row names without a header, or a DataFrame's index, become the column
+        `sample`.
     """
     cells = read_cells(source)
     key = sample_columns.usual_column(cells.table)
@@ -157,7 +159,8 @@ def join_sheet(adata: AnnData, sheet: Table, *, sample_column: str | None = None
 
     Returns
     -------
-    `adata` itself.
+    anndata.AnnData
+        `adata` itself.
 
     Examples
     --------
