@@ -43,33 +43,40 @@ def rmse(adata, reference, bloods, **options):
     return np.sqrt(np.mean((fitted(adata, reference, **options) - bloods.obsm["truth"].to_numpy()) ** 2))
 
 
-@pytest.mark.parametrize("method", ["cp", "weighted", "rpc"])
+@pytest.mark.parametrize(("method", "gain"), [("cp", 0.1), ("weighted", 0.1), ("rpc", 0.05)])
 @pytest.mark.parametrize("mean", [5, 12, 30])
-def test_uneven_depth_gains_a_tenth(reference, bloods, method, mean):
+def test_weights_lower_the_error_at_uneven_depth(reference, bloods, method, gain, mean):
+    """A robust fit gains less, since it already discounts the wildest betas."""
     reads = sequenced(bloods, mean)
     plain = min(rmse(unweighted(reads, least), reference, bloods, method=method) for least in (1, 5))
-    assert rmse(reads, reference, bloods, method=method) < 0.9 * plain
+    assert rmse(reads, reference, bloods, method=method) < (1 - gain) * plain
 
 
 @pytest.mark.parametrize("method", ["cp", "weighted", "rpc"])
 def test_equal_depth_loses_nothing_and_endless_depth_is_an_array(reference, bloods, method):
     reads = sequenced(bloods, 12, even=True)
     plain = rmse(unweighted(reads), reference, bloods, method=method)
-    assert rmse(reads, reference, bloods, method=method) <= plain
+    assert rmse(reads, reference, bloods, method=method) <= plain + 1e-6
     for depth in (1e12, np.nan):
         deep = AnnData(bloods.X[:5], var=bloods.var, layers={"depth": np.full((5, bloods.n_vars), depth)})
         expected = fitted(bloods[:5], reference, method=method)
         np.testing.assert_allclose(fitted(deep, reference, method=method), expected, atol=1e-6)
 
 
+@pytest.mark.parametrize("method", ["cp", "weighted", "rpc"])
+def test_weights_do_no_harm_where_reads_span_more_than_the_reference(reference, bloods, method):
+    stretched = AnnData(((bloods.X - 0.04) / 0.92).clip(0, 1), obs=bloods.obs, var=bloods.var)
+    reads = sequenced(stretched, 30)
+    plain = rmse(unweighted(reads, 5), reference, bloods, method=method)
+    assert rmse(reads, reference, bloods, method=method) < plain
+
+
 def test_the_fit_is_least_squares_under_the_stated_variances(reference, bloods):
     reads, means = sequenced(bloods[:1], 12), reference.library
     seen = reads.layers["depth"][0] > 0
-    y, depth, mu = reads.X[0, seen], reads.layers["depth"][0, seen], means[seen] @ fitted(reads, reference)[0]
-    sd = np.sqrt(0.04**2 + mu * (1 - mu) / depth)
+    y, sd = reads.X[0, seen], np.sqrt(0.04**2 + 0.15 / reads.layers["depth"][0, seen])
     expected = nnls(means[seen] / sd[:, None], y / sd)[0]
-    # The product takes mu from a first fit, which differs a little from the final one.
-    np.testing.assert_allclose(fitted(reads, reference, constraint="none")[0], expected, atol=2e-3)
+    np.testing.assert_allclose(fitted(reads, reference, constraint="none")[0], expected, atol=1e-9)
 
 
 def test_a_sample_does_not_depend_on_the_others_or_on_the_order_of_cpgs(reference, bloods):

@@ -8,12 +8,13 @@ import numpy as np
 
 from methylod.core.estimators.interface import Estimator
 from methylod.core.estimators.projection import products
-from methylod.core.estimators.weighted import EDGE, USUAL_SPREAD
+from methylod.core.estimators.weighted import EDGE
 from methylod.core.estimators.weighted_squares import project_weighted
 from methylod.core.jit import Floats
 
 # What remains at any depth: an SD of 0.04, as in the residuals of real arrays.
 ARRAY_VARIANCE = 0.04**2
+USUAL_SPREAD = 0.15  # mu (1 - mu) at a blood library's CpGs
 # Where CpGs cannot be weighted, those with fewer reads add more noise than they remove.
 ENOUGH_READS = 5
 
@@ -24,11 +25,17 @@ def _spread(means: Floats, fractions: Floats) -> Floats:
 
 
 def precisions(means: Floats, betas: Floats, depth: Floats, estimate: Estimator) -> Floats:
-    """For each beta, the share of its variance that more reads would not remove. It is 1 for an array."""
+    """For each beta, the share of its variance that more reads would not remove. It is 1 for an array.
+
+    Unless the estimator itself weighs by mu, every CpG is given a usual mu (1 - mu). Its own would favour the
+    betas near 0 and 1, where reads differ most from the arrays of a reference.
+    """
     per_read = np.nan_to_num(1 / depth)
-    first = project_weighted(means, betas, 1 / (ARRAY_VARIANCE + USUAL_SPREAD * per_read), "at-most-one")
-    spread = _spread(means, first)
-    lasting = ARRAY_VARIANCE * estimate.relative_variance(spread)
+    usual = ARRAY_VARIANCE / (ARRAY_VARIANCE + USUAL_SPREAD * per_read)
+    if not estimate.weighs_by_level:
+        return usual
+    spread = _spread(means, project_weighted(means, betas, usual, "at-most-one"))
+    lasting = ARRAY_VARIANCE * (spread / USUAL_SPREAD) ** 2
     return lasting / (lasting + spread * per_read)
 
 

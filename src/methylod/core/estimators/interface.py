@@ -13,6 +13,7 @@ class Estimator(ABC):
     citation = ""
     constrained = False  # Whether it obeys `constraint`.
     takes_precisions = False  # Whether it uses them.
+    weighs_by_level = False  # Whether it takes a beta's variance to follow (mu (1 - mu))^2.
     is_projection = False  # Whether M'M and M'y decide the fit, which lets simulations skip the CpGs.
     usual_mixtures, usual_draws = 1_000, 1_000  # As many as the published model can afford.
 
@@ -25,10 +26,6 @@ class Estimator(ABC):
 
         `precisions` are like `betas`, positive, and on any scale: how far each value can be trusted.
         """
-
-    def relative_variance(self, spread: Floats) -> Floats | float:
-        """The variance that it assumes of an array's beta, beside a usual one's. `spread` is mu (1 - mu)."""
-        return 1.0
 
     def weights(
         self, means: Floats, betas: Floats, fractions: Floats, precisions: Floats | None = None

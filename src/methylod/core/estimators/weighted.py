@@ -10,7 +10,6 @@ from methylod.core.estimators.weighted_squares import load_sample, prepare_weigh
 from methylod.core.jit import Floats, kernel
 
 EDGE = 0.02
-USUAL_SPREAD = 0.15  # mu (1 - mu) at a blood library's CpGs
 _TOLERANCE = 1e-8
 _MOST_ROUNDS = 200
 
@@ -55,7 +54,7 @@ class Weighted(Estimator):
     """
 
     title, citation = "iteratively weighted constrained projection", Projection.citation
-    constrained = takes_precisions = True
+    constrained = takes_precisions = weighs_by_level = True
 
     def __call__(self, means: Floats, betas: Floats, precisions: Floats | None = None) -> Floats:
         fractions = np.full((len(betas), means.shape[1]), np.nan)
@@ -67,9 +66,6 @@ class Weighted(Estimator):
             fractions,
         )
         return fractions
-
-    def relative_variance(self, spread: Floats) -> Floats:
-        return (spread / USUAL_SPREAD) ** 2
 
     def weights(
         self, means: Floats, betas: Floats, fractions: Floats, precisions: Floats | None = None
