@@ -1,0 +1,89 @@
+"""The documentation site: `sphinx-build -W docs docs/_build`. It runs the vignettes."""
+
+import re
+from pathlib import Path
+
+import methylod
+
+DOCS = Path(__file__).resolve().parent
+ROOT = DOCS.parent
+
+project, author, release = "methylod", "The methylod developers", methylod.__version__
+copyright = author
+
+extensions = [
+    "myst_nb",
+    "sphinx.ext.autodoc",
+    "sphinx.ext.autosummary",
+    "sphinx.ext.napoleon",
+    "sphinx_copybutton",
+]
+exclude_patterns = ["_build", "_templates", "conf.py", "figures/*.py"]
+templates_path = ["_templates"]
+smartquotes = False  # It would turn the two hyphens of an option into a dash.
+
+myst_heading_anchors = 3
+nb_custom_formats = {suffix: ["jupytext.reads", {"fmt": f"{suffix[1:]}:percent"}] for suffix in (".py", ".R")}
+nb_execution_excludepatterns = ["*.R", "working_with_r.py"]  # The site builds without R.
+nb_execution_in_temp = True
+nb_execution_raise_on_error = True
+nb_execution_timeout = 600
+nb_merge_streams = True
+
+autodoc_typehints = "none"
+autosummary_ignore_module_all = False
+default_role = "literal"
+maximum_signature_line_length = 90
+napoleon_google_docstring = False
+napoleon_use_rtype = False
+
+html_theme = "furo"
+html_title = f"methylod {release}"
+html_static_path = ["_static"]
+html_css_files = ["site.css"]
+html_show_sourcelink = False
+copybutton_exclude = ".linenos, .gp, .go"
+
+# Files from outside this folder, and their places in the site. Git ignores the copies.
+COPIES = {
+    "CHANGELOG.md": "changelog.md",
+    "CONTRIBUTING.md": "contributing.md",
+    "data/README.md": "data.md",
+} | {f"vignettes/{path.name}": f"vignettes/{path.name}" for path in (ROOT / "vignettes").glob("*.*")}
+
+
+def relinked(text: str, folder: Path) -> str:
+    """A page of `folder`, with its links to the repository's files turned into links within the site."""
+
+    def in_site(link: re.Match[str]) -> str:
+        target = (folder / link[1]).resolve().relative_to(ROOT).as_posix()
+        if target.startswith("docs/"):
+            return f"]({target.removeprefix('docs/')}"
+        return f"]({(COPIES | {'README.md': 'index.md'}).get(target, f'../{target}')}"
+
+    return re.sub(r"\]\((?!\w+:)([^)#\s]+)", in_site, text)
+
+
+def copy_pages(app, config) -> None:
+    for name, place in COPIES.items():
+        source, copy = ROOT / name, DOCS / place
+        text = source.read_text(encoding="utf-8")
+        if source.suffix == ".md":
+            text = relinked(text, source.parent)
+        # An unchanged vignette keeps its date, so that it is not run again.
+        if not copy.exists() or copy.read_text(encoding="utf-8") != text:
+            copy.parent.mkdir(exist_ok=True)
+            copy.write_text(text, encoding="utf-8")
+
+
+def read_page(app, name: str, source: list[str]) -> None:
+    if name == "index":
+        app.env.note_dependency(ROOT / "README.md")
+        source[0] = relinked((ROOT / "README.md").read_text(encoding="utf-8"), ROOT) + "\n" + source[0]
+    elif "/" not in name and f"{name}.md" not in COPIES.values():
+        source[0] = relinked(source[0], DOCS)
+
+
+def setup(app) -> None:
+    app.connect("config-inited", copy_pages)
+    app.connect("source-read", read_page)
