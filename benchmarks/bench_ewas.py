@@ -6,6 +6,7 @@ runs its whole public function with robust errors, and by cell type with the shr
 CpGs and CellDMC on fewer still, and their times are scaled to all of them.
 """
 
+import logging
 import tempfile
 from collections.abc import Iterator
 from functools import partial
@@ -58,7 +59,8 @@ def _in_r(complete: AnnData, gappy: AnnData, fractions: pd.DataFrame) -> dict[st
 
 
 def rows() -> Iterator[Row]:
-    for n, n_cpgs, n_types in ((1000, 50_000, 7), (1000, 30_000, 12), (50, 200_000, 7), (10_000, 5000, 7)):
+    logging.getLogger("methylod").setLevel(logging.ERROR)
+    for n, n_cpgs, n_types in ((1000, 100_000, 7), (1000, 30_000, 12), (50, 100_000, 7), (10_000, 5000, 7)):
         complete, gappy, fractions = cohort(n, n_cpgs, n_types)
         peers, size = _in_r(complete, gappy, fractions), f"{n:,} samples x {n_cpgs:,} CpGs, {n_types} types"
         design = np.column_stack([complete.obs, fractions])

@@ -18,7 +18,7 @@ from methylod.files import PathLike
 from methylod.io.sheets.sample_sheets import Table
 from methylod.options import KEY, StandardErrors
 from methylod.tl.association import Association, association, false_discovery_rates
-from methylod.tl.scan import chosen_betas, scan
+from methylod.tl.scan import Run, chosen_betas, scan
 
 log = logging.getLogger("methylod")
 
@@ -76,8 +76,8 @@ class ByCellType:
                 listed(self.left_out, 30),
             )
 
-    def __call__(self, betas: np.ndarray, rows: np.ndarray) -> dict[str, np.ndarray]:
-        fits = self.model.fit(betas, rows)
+    def __call__(self, run: Run) -> dict[str, np.ndarray]:
+        fits = run.fit(self.model)
         se, p_value = fits.tests(self.study.robust)
         # For the shrinkage: the error that would give each p-value if it were normal, and a CpG's worst.
         z = -ndtri(p_value / 2)

@@ -14,17 +14,11 @@ from methylod.files import PathLike
 from methylod.io.sheets.sample_sheets import Table
 from methylod.options import HIT_RATE, KEY, StandardErrors
 from methylod.tl.association import Association, association, false_discovery_rates
-from methylod.tl.scan import chosen_betas, scan
+from methylod.tl.scan import Run, chosen_betas, scan
 
 log = logging.getLogger("methylod")
 
 CORRECTED = ["corrected_effect", "corrected_p_value"]
-LEAST_BETA = 0.001  # Keeps M-values finite.
-
-
-def _m_values(betas: np.ndarray) -> np.ndarray:
-    inside = betas.clip(LEAST_BETA, 1 - LEAST_BETA, dtype=np.float64)
-    return np.log2(inside / (1 - inside))
 
 
 class Adjusted:
@@ -52,9 +46,9 @@ class Adjusted:
         design = np.column_stack([self.study.unadjusted, self.study.corrected])
         return self._model(design[:, independent_columns(design)])
 
-    def __call__(self, betas: np.ndarray, rows: np.ndarray) -> dict[str, np.ndarray]:
-        values = _m_values(betas) if self.m_values else betas
-        fits = self.model.fit(values, rows)
+    def __call__(self, run: Run) -> dict[str, np.ndarray]:
+        fit = Run.fit_m_values if self.m_values else Run.fit
+        fits = fit(run, self.model)
         se, p_value = fits.tests(self.study.robust)
         found = {
             "n": np.tile(fits.n, (se.shape[1], 1)),
@@ -64,7 +58,7 @@ class Adjusted:
         }
         if self.correction is not None:
             may_be_hit = (p_value <= HIT_RATE).any(axis=1)
-            again = self.correction.fit(values[:, may_be_hit], rows)
+            again = fit(run._replace(betas=run.betas[:, may_be_hit]), self.correction)
             moved = np.full((2, *p_value.T.shape), np.nan)
             moved[:, :, may_be_hit] = again.effect.T, again.tests(self.study.robust)[1].T
             found |= zip(CORRECTED, moved, strict=True)

@@ -12,7 +12,7 @@ from methylod.io.sheets.sample_sheets import Table
 from methylod.options import KEY
 from methylod.tl._deconvolve import target_of
 from methylod.tl.association import composition
-from methylod.tl.scan import betas_in, scan
+from methylod.tl.scan import Run, betas_in, scan
 
 LAYER = "adjusted"
 
@@ -72,11 +72,11 @@ def regress_out(
     design[:, 1:] -= design[usable, 1:].mean(axis=0)
     model = Model(design[usable], np.eye(design.shape[1])[1:])
 
-    def adjust(betas: np.ndarray, rows: np.ndarray) -> dict[str, np.ndarray]:
-        fits, own = model.fit(betas, rows), betas[rows]
+    def adjust(run: Run) -> dict[str, np.ndarray]:
+        fits, own = run.fit(model), run.betas[run.rows]
         is_constant = (np.fmin.reduce(own) == np.fmax.reduce(own)) & (fits.n >= fewest)
         slopes = np.where(is_constant[:, None], 0, fits.effect)
-        return {LAYER: (betas - design[:, 1:] @ slopes.T).astype(betas.dtype)}
+        return {LAYER: (run.betas - design[:, 1:] @ slopes.T).astype(own.dtype)}
 
     with parallel.using(threads):
         (found,) = scan(betas_in(adata, layer), adata.obs_names[usable], [adjust])[1]

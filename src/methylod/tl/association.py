@@ -27,7 +27,16 @@ from methylod.options import StandardErrors, check_choice
 log = logging.getLogger("methylod")
 
 # What CIBERSORT, CETYGO and others write beside their estimates.
-_DIAGNOSTICS = re.compile(r"(?i)p.?value|correlation|(fit.)?rmse|cetygo|error|n.?cgs?.?missing")
+_DIAGNOSTICS = re.compile(r"(?i)total|sum|p.?value|correlation|(fit.)?rmse|cetygo|error|n.?cgs?.?missing")
+
+
+def _matched(proportions: Table, samples: pd.Index) -> pd.DataFrame:
+    """A frame of numbers under the samples' own names needs no search for how to join it."""
+    if isinstance(proportions, pd.DataFrame) and proportions.index.equals(samples):
+        is_plain = all(kind.kind == "f" for kind in proportions.dtypes) and proportions.columns.is_unique
+        if is_plain:
+            return proportions.astype(np.float64).rename(columns=str)
+    return read_proportions(proportions, samples=samples)
 
 
 def composition(adata: AnnData, proportions: Table | None, key: str) -> pd.DataFrame:
@@ -38,7 +47,7 @@ def composition(adata: AnnData, proportions: Table | None, key: str) -> pd.DataF
                 f"obsm['{key}'] is missing. Call ml.tl.deconvolve first, or pass proportions= from any tool."
             )
         return Result(adata, key).uncorrected
-    table = read_proportions(proportions, samples=adata.obs_names)
+    table = _matched(proportions, adata.obs_names)
     if diagnostics := [name for name in table if _DIAGNOSTICS.fullmatch(name)]:
         log.info("These columns of the proportions are not cell types: %s.", listed(diagnostics))
     table = table.drop(columns=diagnostics).dropna(axis=1, how="all")

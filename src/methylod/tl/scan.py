@@ -8,18 +8,40 @@ import pandas as pd
 from anndata import AnnData
 
 from methylod import parallel
+from methylod.core.stats.per_cpg import Fits, Model
 from methylod.datamodel.matrix_columns import take_columns
 from methylod.datamodel.probes import matrix_of
-from methylod.datamodel.scale import HIGHEST, LOWEST, check_betas
+from methylod.datamodel.scale import check_betas
 from methylod.errors import InputError, listed
 from methylod.files import PathLike
 from methylod.io.streaming import Stream, stream
 
-# From samples x CpGs and the rows that a study uses, to named arrays whose last axis is those CpGs.
-Work = Callable[[np.ndarray, np.ndarray], dict[str, np.ndarray]]
-
+LEAST_BETA = 0.001  # Keeps M-values finite.
 _VALUES_A_READ = 1 << 24
-_VALUES_A_TASK = 1 << 20
+_VALUES_A_TASK = 1 << 21
+
+
+class Run(NamedTuple):
+    """Some CpGs' betas in all `samples`, of which a study uses the `rows`."""
+
+    betas: np.ndarray
+    samples: pd.Index
+    rows: np.ndarray
+
+    def fit(self, model: Model) -> Fits:
+        fits = model.fit(self.betas, self.rows)
+        if fits.outside.any():
+            check_betas(self.betas, self.samples)
+        return fits
+
+    def fit_m_values(self, model: Model) -> Fits:
+        check_betas(self.betas, self.samples)
+        inside = self.betas.clip(LEAST_BETA, 1 - LEAST_BETA, dtype=np.float64)
+        return model.fit(np.log2(inside / (1 - inside)), self.rows)
+
+
+# It gives named arrays, whose last axis is the run's CpGs.
+Work = Callable[[Run], dict[str, np.ndarray]]
 
 
 class Betas(NamedTuple):
@@ -77,9 +99,7 @@ def scan(
     rows, names, parts = _rows(betas.samples, samples), [], []
 
     def task(values: np.ndarray) -> list[dict[str, np.ndarray]]:
-        if np.fmin.reduce(values, axis=None) < LOWEST or np.fmax.reduce(values, axis=None) > HIGHEST:
-            check_betas(values, betas.samples)
-        return [work(values, rows) for work in works]
+        return [work(Run(values, betas.samples, rows)) for work in works]
 
     for cpgs, values in betas.blocks:
         width = int(np.clip(_VALUES_A_TASK // len(values), 64, 4096))

@@ -38,7 +38,7 @@ def dot(a: Floats, b: Floats) -> float:
 
 
 @kernel
-def _multiply(factors: Floats, columns: Floats, products: Floats, n_rows: int) -> None:
+def multiply(factors: Floats, columns: Floats, products: Floats, n_rows: int) -> None:
     """The first rows of a matrix product, two by four terms at a time: twice BLAS's speed for so few terms.
 
     `factors` has a spare row, and zeros up to a multiple of four columns.
@@ -143,7 +143,7 @@ def refit(
 
     columns, leverage, parts = basis.columns, np.empty(n), products[1 + n_effects :]
     if updates < terms and not len(sizes):  # Each update adds a square to the leverages.
-        _multiply(factors, columns, products, 1 + n_effects + updates)
+        multiply(factors, columns, products, 1 + n_effects + updates)
         for i in range(n):
             leverage[i] = basis.leverage[i]
         for a in range(updates):
@@ -160,7 +160,7 @@ def refit(
         for a in range(terms):
             for b in range(terms):
                 steps[a, b] = inverse[a, b]
-        _multiply(factors, columns, products, 1 + n_effects + terms)
+        multiply(factors, columns, products, 1 + n_effects + terms)
         for a in range(terms):
             for i in range(n):
                 leverage[i] += parts[a, i] * columns[a, i]

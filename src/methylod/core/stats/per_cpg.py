@@ -10,20 +10,22 @@ from numpy.typing import NDArray
 from scipy.special import ndtri, stdtr
 
 from methylod.core.jit import Floats, Integers, kernel
-from methylod.core.stats.downdating import Basis, dot, refit
+from methylod.core.stats.downdating import Basis, dot, multiply, refit
 from methylod.core.stats.robust_errors import carrier_freedom, fill_inflation, variances
 
 Values = NDArray[np.floating]
 
 FEWEST_FREEDOM = 3
-_TILE = 1 << 16  # Values at a time, so that they stay in the processor's cache.
+_TILE = 1 << 17  # Values at a time, so that they stay in the processor's cache.
 _ROUNDING = 1e-24
+_REACH = 0.59  # From 0.5. Counting the values beyond it here saves a pass over the data.
 
 
 class Fits(NamedTuple):
-    """CpGs x effects, but for the first two. The variances are NaN where there is no test."""
+    """CpGs x effects, but for the first three. The variances are NaN where there is no test."""
 
     n: Integers
+    outside: Integers  # Values that lie well outside 0 to 1.
     df: Floats
     effect: Floats
     classical: Floats  # Variances.
@@ -32,14 +34,15 @@ class Fits(NamedTuple):
 
     def tests(self, robust: bool) -> tuple[Floats, Floats]:
         """Standard errors and two-sided p-values; if robust, the larger of the two kinds."""
-        se = np.sqrt(self.classical)
-        p_value = 2 * stdtr(self.df[:, None], -np.abs(self.effect) / se)
+        se, df = np.sqrt(self.classical), np.broadcast_to(self.df[:, None], self.effect.shape)
         if not robust:
-            return se, p_value
+            return se, 2 * stdtr(df, -np.abs(self.effect) / se)
         other = np.sqrt(self.sandwich)
-        return np.maximum(se, other), np.maximum(
-            p_value, 2 * stdtr(self.freedom, -np.abs(self.effect) / other)
-        )
+        tail = stdtr(self.freedom, -np.abs(self.effect) / other)
+        may_win = se > other  # The classical test has no fewer degrees of freedom.
+        classical = stdtr(df[may_win], -np.abs(self.effect[may_win]) / se[may_win])
+        tail[may_win] = np.maximum(tail[may_win], classical)
+        return np.maximum(se, other), 2 * tail
 
 
 @kernel
@@ -59,24 +62,28 @@ def _load(values: Values, samples: Integers, tile: Floats) -> None:
 
 
 @kernel
-def _prepare(tile: Floats, basis: Basis, absent: NDArray[np.bool_], counts: Integers, scales: Floats) -> None:
-    """Put 0 for missing values, and take out the levels' means. `scales` is 0 for a constant CpG."""
+def _prepare(tile: Floats, basis: Basis, absent: NDArray[np.bool_], scales: Floats, out: Fits) -> None:
+    """Count the values, put 0 for missing ones, and take out the levels' means.
+
+    `scales` is 0 for a constant CpG.
+    """
     sums, sizes = np.empty(len(basis.sizes)), np.empty(len(basis.sizes))
-    for cpg in range(len(tile)):
+    for cpg in range(len(out.n)):
         y, gaps, first = tile[cpg], absent[cpg], 0.0
         for value in y:
             if not np.isnan(value):
                 first = value
                 break
-        count, spread, scale = 0, 0.0, 0.0
+        count, outside, spread, scale = 0, 0, 0.0, 0.0
         for i in range(len(y)):
             gap = np.isnan(y[i])
             value = 0.0 if gap else y[i]
             gaps[i], y[i] = gap, value
             count += not gap
+            outside += abs(value - 0.5) > _REACH
             spread += 0.0 if gap else abs(value - first)
             scale += value * value
-        counts[cpg], scales[cpg] = count, scale if spread > 0 else 0.0
+        out.n[cpg], out.outside[cpg], scales[cpg] = count, outside, scale if spread > 0 else 0.0
         if len(sums):
             sums[:], sizes[:] = 0.0, 0.0
             for i in range(len(y)):
@@ -99,12 +106,20 @@ def _find(absent: NDArray[np.bool_], gaps: Integers) -> None:
 
 
 @kernel
-def _project(tile: Floats, columns: Floats) -> Floats:
-    projections = np.empty((len(tile), len(columns)))
-    for cpg in range(len(tile)):
+def _project(tile: Floats, columns: Floats, projections: Floats) -> None:
+    """tile @ columns.T, four CpGs at a time: twice BLAS's speed for so few terms."""
+    for cpg in range(0, len(tile), 4):
+        w, x, y, z = tile[cpg], tile[cpg + 1], tile[cpg + 2], tile[cpg + 3]
         for a in range(len(columns)):
-            projections[cpg, a] = dot(tile[cpg], columns[a])
-    return projections
+            column = columns[a]
+            first = second = third = fourth = 0.0
+            for i in range(len(column)):
+                first += w[i] * column[i]
+                second += x[i] * column[i]
+                third += y[i] * column[i]
+                fourth += z[i] * column[i]
+            projections[cpg, a], projections[cpg + 1, a] = first, second
+            projections[cpg + 2, a], projections[cpg + 3, a] = third, fourth
 
 
 @kernel
@@ -121,7 +136,7 @@ def _finish(
     (n_effects, terms), n = basis.contrasts.shape, tile.shape[1]
     products, own_inflation, squares = np.empty((2 + n_effects + terms, n)), np.empty(n), np.empty(n)
     positions, effects, powers = np.empty(n, np.int64), np.empty(n_effects), np.empty(4)
-    for cpg in range(len(tile)):
+    for cpg in range(len(out.n)):
         if scales[cpg] == 0:
             continue
         gaps = positions[: n - out.n[cpg]]
@@ -151,6 +166,18 @@ def _finish(
                     powers[power] -= basis.carriers[i, k, power]
             out.classical[cpg, k], out.sandwich[cpg, k] = classical, sandwich
             out.freedom[cpg, k] = min(freedom, df, carrier_freedom(out.n[cpg], powers))
+
+
+@kernel
+def _fit_tile(basis: Basis, tile: Floats, fitted: Floats, absent: NDArray[np.bool_], out: Fits) -> None:
+    """The tile's rows are a multiple of four; `out` has those that are in use."""
+    scales, projections = np.empty(len(tile)), np.zeros((len(tile), len(basis.columns) + 3))
+    _prepare(tile, basis, absent, scales, out)
+    _project(tile[: (len(out.n) + 3) // 4 * 4], basis.columns, projections)
+    for cpg in range(0, len(out.n), 2):
+        if max(out.n[cpg], out.n[min(cpg + 1, len(out.n) - 1)]) == tile.shape[1]:
+            multiply(projections[cpg:], basis.columns, fitted[cpg:], 2)
+    _finish(basis, tile, absent, scales, projections, fitted, out)
 
 
 class Model:
@@ -198,27 +225,15 @@ class Model:
 
     def fit(self, values: Values, samples: Integers) -> Fits:
         """`values` is samples x CpGs, in any memory order. `samples` are the design's rows in it."""
-        basis, n_cpgs = self.basis, values.shape[1]
-        unknown = (np.full((n_cpgs, len(basis.contrasts)), np.nan) for _ in range(4))
-        fits = Fits(np.empty(n_cpgs, np.int64), np.full(n_cpgs, np.nan), *unknown)
-        width = max(_TILE // len(samples), 16)
-        buffers, flags = (
-            np.empty((2, width, len(samples))),
-            np.zeros((width, len(samples) // 8 * 8 + 8), bool),
-        )
+        n_cpgs = values.shape[1]
+        unknown = (np.full((n_cpgs, len(self.basis.contrasts)), np.nan) for _ in range(4))
+        fits = Fits(np.empty(n_cpgs, np.int64), np.empty(n_cpgs, np.int64), np.full(n_cpgs, np.nan), *unknown)
+        n, width = len(samples), 4 * max(_TILE // len(samples) // 4, 4)
+        (tile, fitted), absent = np.zeros((2, width, n)), np.zeros((width, n // 8 * 8 + 8), bool)
         for start in range(0, n_cpgs, width):
             out = Fits(*(part[start : start + width] for part in fits))
-            (tile, fitted), absent, scales = (
-                buffers[:, : len(out.n)],
-                flags[: len(out.n)],
-                np.empty(len(out.n)),
-            )
-            _load(values[:, start : start + width], samples, tile)
-            _prepare(tile, basis, absent, out.n, scales)
-            projections = _project(tile, basis.columns)
-            if out.n.max() == len(samples):
-                np.matmul(projections, basis.columns, out=fitted)
-            _finish(basis, tile, absent, scales, projections, fitted, out)
+            _load(values[:, start : start + width], samples, tile[: len(out.n)])
+            _fit_tile(self.basis, tile, fitted, absent, out)
         return fits
 
 
