@@ -1,5 +1,6 @@
 """The documentation site: `sphinx-build -W docs docs/_build`. It runs the vignettes."""
 
+import os
 import re
 from pathlib import Path
 
@@ -20,7 +21,6 @@ extensions = [
 ]
 exclude_patterns = ["_build", "_templates", "conf.py", "figures/*.py"]
 templates_path = ["_templates"]
-smartquotes = False  # It would turn the two hyphens of an option into a dash.
 
 myst_heading_anchors = 3
 nb_custom_formats = {suffix: ["jupytext.reads", {"fmt": f"{suffix[1:]}:percent"}] for suffix in (".py", ".R")}
@@ -29,12 +29,15 @@ nb_execution_in_temp = True
 nb_execution_raise_on_error = True
 nb_execution_timeout = 600
 nb_merge_streams = True
+os.environ["PYTHONWARNINGS"] = "ignore:IProgress not found"  # scanpy's progress bar asks for widgets.
 
 autodoc_typehints = "none"
 autosummary_ignore_module_all = False
+autosummary_imported_members = True
 default_role = "literal"
 maximum_signature_line_length = 90
 napoleon_google_docstring = False
+napoleon_use_param = False
 napoleon_use_rtype = False
 
 html_theme = "furo"
@@ -50,6 +53,8 @@ COPIES = {
     "CONTRIBUTING.md": "contributing.md",
     "data/README.md": "data.md",
 } | {f"vignettes/{path.name}": f"vignettes/{path.name}" for path in (ROOT / "vignettes").glob("*.*")}
+# A name such as `ml.tl.compare` becomes a link to its page in the API reference.
+PUBLIC_NAME = re.compile(r"(?<!\[)`ml\.([\w.]+)`")
 
 
 def relinked(text: str, folder: Path) -> str:
@@ -59,7 +64,7 @@ def relinked(text: str, folder: Path) -> str:
         target = (folder / link[1]).resolve().relative_to(ROOT).as_posix()
         if target.startswith("docs/"):
             return f"]({target.removeprefix('docs/')}"
-        return f"]({(COPIES | {'README.md': 'index.md'}).get(target, f'../{target}')}"
+        return f"]({(COPIES | {'README.md': 'index.md'}).get(target, f'path:../{target}')}"
 
     return re.sub(r"\]\((?!\w+:)([^)#\s]+)", in_site, text)
 
@@ -81,9 +86,14 @@ def read_page(app, name: str, source: list[str]) -> None:
         app.env.note_dependency(ROOT / "README.md")
         source[0] = relinked((ROOT / "README.md").read_text(encoding="utf-8"), ROOT) + "\n" + source[0]
     elif "/" not in name and f"{name}.md" not in COPIES.values():
-        source[0] = relinked(source[0], DOCS)
+        source[0] = PUBLIC_NAME.sub(r"{py:obj}`ml.\1 <methylod.\1>`", relinked(source[0], DOCS))
+
+
+def link_names(app, what, name, documented, options, lines: list[str]) -> None:
+    lines[:] = [PUBLIC_NAME.sub(r":py:obj:`ml.\1 <methylod.\1>`", line) for line in lines]
 
 
 def setup(app) -> None:
     app.connect("config-inited", copy_pages)
     app.connect("source-read", read_page)
+    app.connect("autodoc-process-docstring", link_names)
