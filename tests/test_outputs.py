@@ -115,7 +115,9 @@ def test_the_lock_of_a_killed_run_is_taken_over(tmp_path, monkeypatch):
     assert set(contents(tmp_path)) == {"a", RECORD}
 
 
-@pytest.mark.parametrize("writer", ["reference", "report", pytest.param("rds", marks=pytest.mark.r)])
+@pytest.mark.parametrize(
+    "writer", ["reference", "report", pytest.param("rds", marks=[pytest.mark.r, pytest.mark.optional])]
+)
 def test_python_writers(finished, tmp_path, writer):
     adata, path = ml.io.read_result(finished), tmp_path / "file"
     if writer == "rds":
