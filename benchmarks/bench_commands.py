@@ -17,7 +17,7 @@ from simulated import mixtures, purified
 
 from methylod.io.csv_output import write_csv
 
-sys.path.append(str(HERE.parent / "tests"))
+sys.path.append(str(HERE.parent / "tests" / "support"))
 from idat_files import Chip, manifest_text
 
 
@@ -51,10 +51,12 @@ def others() -> Iterator[Row]:
     betas, truth, sheet, built = (
         folder / name for name in ("betas.csv.gz", "truth.csv", "sheet.csv", "built.h5ad")
     )
-    sheet.write_text("sample,case\n" + "".join(f"sim{i:04},{i % 2}\n" for i in range(1, 1001)))
+    people = "".join(f"sim{i + 1:04},{i % 2},P{i // 2}\n" for i in range(1000))
+    sheet.write_text("sample,case,subject\n" + people)
     yield command("`run`, 1,000 samples", "run", betas, "--samples", sheet, "-o", folder)
     yield command("`evaluate`, 1,000 samples", "evaluate", folder, "--truth", truth)
     yield command("`compare`, 1,000 samples", "compare", folder, "--by", "case")
+    yield command("`change`, 500 pairs", "change", folder, "--subject", "subject", "--time", "case")
     yield command("`limits`", "limits", "-r", "blood-epic")
     published = ["--model", "published", "--precision", 5000, "--donor-precision", 150]
     yield command("`limits`, published", "limits", "-r", "blood-epic", *published)
@@ -82,6 +84,9 @@ def others() -> Iterator[Row]:
     yield command("`reference summary`", "reference", "summary", built)
     training = ["--mixtures", betas, "--truth", truth, "-o", folder / "optimized.h5ad"]
     yield command("`reference optimize`, 12 mixtures", "reference", "optimize", built, *training)
+    yield command("`reference calibrate`, 12 controls", "reference", "calibrate", built, *training)
+    changes = ["--merge", "T=CD4mem,CD8mem", "-o", folder / "saved.h5ad"]
+    yield command("`reference save`", "reference", "save", built, *changes)
 
 
 def annotation() -> Iterator[Row]:

@@ -22,7 +22,7 @@ import methylod as ml
 from methylod.io.idat import read_idats
 from methylod.parallel import each
 
-sys.path.append(str(HERE.parent / "tests"))
+sys.path.append(str(HERE.parent / "tests" / "support"))
 from idat_files import REAL_SAMPLES, write_450k_manifest
 
 MINFI = ["minfi", "IlluminaHumanMethylation450kmanifest", "IlluminaHumanMethylation450kanno.ilmn12.hg19"]
