@@ -19,6 +19,10 @@ def table(name: str) -> pd.DataFrame:
     return pd.read_csv(TABLES / f"{name}.csv.gz", index_col=0)
 
 
+def _is_granulocyte(name: str) -> bool:
+    return standard_name(name) in ("Gran", "Neu")
+
+
 @dataclass
 class Panel:
     """One study's purified samples under one set of labels. `obs` has `cell_type`, and `donor` if known."""
@@ -27,13 +31,16 @@ class Panel:
     study: str
     adata: AnnData
     least_difference: float = 0.0
+    markers: int | None = None
 
     @property
     def is_blood(self) -> bool:
-        return "Gran" in map(standard_name, self.adata.obs["cell_type"])
+        return any(map(_is_granulocyte, self.adata.obs["cell_type"]))
 
     def reference(self, rows: np.ndarray) -> ml.Reference:
-        """From some of the samples, at the CpGs that differ enough between the types in those samples."""
+        """From some of the samples, at CpGs chosen in those alone: `markers` a type, or all that differ."""
+        if self.markers:
+            return ml.references.build(self.adata[rows], select="candidates", size=self.markers // 2)
         whole = ml.Reference.from_arrays(self.adata[rows])
         return whole.subset(whole.probes[np.ptp(whole.library, axis=1) > self.least_difference])
 
@@ -57,6 +64,10 @@ def panels() -> list[Panel]:
         table("guintivano2013_brain/purified_beta"),
         table("guintivano2013_brain/purified_samples"),
     )
+    salas, sorted_cells = (
+        table("salas2018_purified/purified_beta"),
+        table("salas2018_purified/purified_samples"),
+    )
     subsets = sheet["sorted_as"].replace(
         {"T-CenMem-CD4": "CD4mem", "T-EffMem-CD4": "CD4mem", "T-Eff-CD8": "CD8mem", "T-EffMem-CD8": "CD8mem"}
         | {"T-Naive-CD4": "CD4nv", "T-Naive-CD8": "CD8nv", "B": "Bnv", "B-Mem": "Bmem"}
@@ -77,14 +88,37 @@ def panels() -> list[Panel]:
             _labelled(loyfer, subsets[~subsets.isin(["T-CD3", "T-CD4", "T-CD8"])]),
         ),
         Panel("Brain, 2 types", "Guintivano", _labelled(brain, nuclei["cell_type"], nuclei["donor"]), 0.3),
+        Panel(
+            "Salas, 6 types",
+            "Salas",
+            _labelled(salas, sorted_cells["cell_type"], sorted_cells["donor"]),
+            markers=40,
+        ),
     ]
+
+
+def with_array_noise(reference: ml.Reference, mixtures: AnnData, rng: np.random.Generator) -> AnnData:
+    """Computing a mixture averages away noise that a real array would have. This puts it back.
+
+    The noise is that of one of the reference's arrays about its type's mean, with random signs.
+    """
+    truth, labels = mixtures.obsm["truth"].to_numpy(), reference.labels
+    n = np.bincount(labels)[labels]
+    deviations = (reference.filled_arrays - reference.library.T[labels]) * np.sqrt(n / (n - 1).clip(1))[
+        :, None
+    ]
+    picked = deviations[[rng.choice(len(labels), p=fractions[labels] / n) for fractions in truth]]
+    lost = np.sqrt((1 - (truth**2).sum(axis=1, keepdims=True)).clip(min=0))
+    noisy = mixtures.copy()
+    noisy.X = (mixtures.X + lost * picked * rng.choice([-1, 1], picked.shape)).clip(0, 1)
+    return noisy
 
 
 def _compositions(
     reference: ml.Reference, allowed: np.ndarray, blood: bool, n: int, rng: np.random.Generator
 ) -> np.ndarray:
     """Flat Dirichlet fractions with 30% absent; or 60% granulocytes and the rest about their usual shares."""
-    gran = np.array([standard_name(name) == "Gran" for name in reference.cell_types]) & blood
+    gran = np.array([_is_granulocyte(name) for name in reference.cell_types]) & blood
     shapes = 30 * composition_of(reference) if blood else np.ones(len(allowed))
     free = allowed & ~gran
     present = free & (rng.random((n, len(free))) > (0.1 if blood else 0.3))

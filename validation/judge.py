@@ -1,12 +1,17 @@
 """Scoring an error model on mixtures whose truth is known."""
 
-from collections.abc import Callable, Iterable
+import json
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from anndata import AnnData
 from donors import table
 
 import methylod as ml
+from methylod.core.errors.donor_errors import Constants
 from methylod.core.errors.sandwich import Sandwich
 from methylod.core.estimators.projection import project
 from methylod.core.stats import accuracy
@@ -19,6 +24,15 @@ Case = tuple[ml.Reference, AnnData]
 
 def means_only(reference: ml.Reference) -> ml.Reference:
     return ml.Reference.from_means(reference.means)
+
+
+@contextmanager
+def leaving_out(study: str) -> Iterator[None]:
+    """Use the constants that fit_constants.py found without this study."""
+    stored = json.loads((Path(__file__).parent / "constants_without.json").read_text())[study]
+    constants = {method: Constants(**values) for method, values in stored.items()}
+    with mock.patch("methylod.fitting.calibrated.fitted_constants", return_value=constants):
+        yield
 
 
 def product(**options) -> Judged:
@@ -38,7 +52,8 @@ def uniform(reference: ml.Reference, mixtures: AnnData) -> tuple[np.ndarray, ...
     betas, means = Samples(mixtures, reference).betas(), reference.library
     w = project(means, betas)
     unconstrained = np.array([np.linalg.lstsq(means[y == y], y[y == y])[0] for y in betas])
-    own = np.einsum("ikk->ik", Sandwich(means, 0).covariance(betas, unconstrained))
+    evidence = Sandwich(means).evidence(betas, unconstrained)
+    own = np.einsum("ikk->ik", evidence.inverse) * evidence.independent
     blank = own + 0.025**2 * ((w**2).sum(axis=1, keepdims=True) - w**2)
     half_width = 1.96 * np.sqrt(blank + 0.055**2 * w**2)
     return w, (w - half_width).clip(0, 1), (w + half_width).clip(0, 1), w > 1.645 * np.sqrt(blank)

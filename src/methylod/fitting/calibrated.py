@@ -6,10 +6,13 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from methylod.core.errors.calibrated import LibraryErrors, Variance, normal_quantile
+from methylod.core.errors.bounds import normal_quantile
+from methylod.core.errors.calibrated import LibraryErrors, Variance
 from methylod.core.errors.donor_errors import Constants
 from methylod.core.errors.limit_search import QUANTIFIABLE_CV
+from methylod.core.estimators.depth import read_noise
 from methylod.core.estimators.hierarchy import Uncertainty
+from methylod.core.estimators.interface import Estimator
 from methylod.datamodel.composition import composition_of
 from methylod.datamodel.reference import Reference
 from methylod.datamodel.results import Parameters
@@ -25,12 +28,16 @@ _QUANTILES = 4_000
 
 
 @cache
-def fitted_constants() -> Constants:
-    return Constants(**json.loads(shipped("calibration.json").read_text()))
+def fitted_constants() -> dict[str, Constants]:
+    """By method. Any other has those of the plain projection."""
+    stored = json.loads(shipped("calibration.json").read_text())
+    return {method: Constants(**values) for method, values in stored.items()}
 
 
-def library_errors(reference: Reference) -> LibraryErrors:
-    model = LibraryErrors(reference.library, fitted_constants())
+def library_errors(reference: Reference, estimator: Estimator | None = None) -> LibraryErrors:
+    by_method = fitted_constants()
+    constants = by_method.get(estimator.name if estimator else "", by_method["cp"])
+    model = LibraryErrors(reference.library, constants, estimator)
     if reference.has_arrays:
         model.learn_from(reference.filled_arrays, reference.labels)
     return model
@@ -66,15 +73,17 @@ class Calibrated(ErrorModel):
 
     def uncertainty(self, stage: Stage) -> tuple[Uncertainty, pd.DataFrame]:
         reference, settings = stage.reference, self.settings
-        errors, out = library_errors(reference), Uncertainty.unknown(*stage.fractions.shape)
+        errors = library_errors(reference, settings.estimate)
+        out = Uncertainty.unknown(*stage.fractions.shape)
 
         def of_block(rows: np.ndarray, betas: np.ndarray) -> None:
             fractions = stage.fractions[rows]
             precisions = stage.samples.precisions(settings.estimate, rows, betas)
             weights = settings.estimate.weights(reference.library, betas, fractions, precisions)
-            out.fill(
-                rows, **errors.uncertainty(betas, fractions, weights, settings.alpha, settings.beta)._asdict()
-            )
+            depth = stage.samples.depth(rows)
+            reads = None if depth is None else read_noise(reference.library, betas, depth, fractions, weights)
+            found = errors.uncertainty(betas, fractions, weights, settings.alpha, settings.beta, reads)
+            out.fill(rows, **found._asdict())
 
         stage.samples.in_blocks(of_block, "Computing intervals", stage.fitted)
         return out, self._limits(errors, reference, Question(stage.samples.found))

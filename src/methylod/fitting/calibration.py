@@ -33,7 +33,7 @@ class Calibration:
     """What a reference's controls say about one estimator."""
 
     def __init__(self, reference: Reference, given: ControlSet, settings: Settings) -> None:
-        errors = library_errors(reference)
+        errors = library_errors(reference, settings.estimate)
         self._means, self._settings, self._given = reference.library, settings, given
         uncertainty = partial(errors.uncertainty, alpha=settings.alpha, beta=settings.beta)
         constraint = settings.constraint if settings.estimate.constrained else "one"
@@ -63,7 +63,9 @@ class Calibration:
 
     def _cases_of(self, stage: Stage, rows: np.ndarray, betas: np.ndarray) -> Cases:
         fractions = stage.fractions[rows]
-        return self._cases(betas, fractions, self._settings.estimate.weights(self._means, betas, fractions))
+        estimate = self._settings.estimate
+        precisions = stage.samples.precisions(estimate, rows, betas)
+        return self._cases(betas, fractions, estimate.weights(self._means, betas, fractions, precisions))
 
     def _refuse_unrelated(self, trusted: Controls) -> None:
         if found := screening.unrelated(trusted):

@@ -13,9 +13,11 @@ from sampling import Z, at_least, at_most, near_rate
 
 import methylod as ml
 from methylod.core.errors import donor_errors
+from methylod.core.errors.bounds import bounds
 from methylod.core.errors.calibrated import Variance
 from methylod.core.errors.sandwich import Sandwich
 from methylod.core.estimators.hierarchy import Uncertainty, nested_fractions, nested_uncertainty
+from methylod.core.estimators.projection import project
 
 seeds = st.integers(0, 2**32)
 
@@ -25,21 +27,43 @@ def widths(adata, reference="blood-epic", **options):
     return result.obsm["proportions_upper"] - result.obsm["proportions_lower"]
 
 
-@given(seeds, st.integers(2, 12), st.sampled_from([0, 0.3]))
-def test_sandwich_is_hc3(seed, k, missing):
+def independent_variance(means, sample, fractions, weights=None):
+    evidence = Sandwich(means).evidence(sample[None], fractions[None], weights)
+    return np.diag(evidence.inverse[0]) * evidence.independent[0]
+
+
+@given(seeds, st.integers(2, 12))
+def test_the_independent_variance_is_hc3(seed, k):
     rng = np.random.default_rng(seed)
-    means, sample = rng.random((80, k)), np.where(rng.random(80) < missing, np.nan, rng.random(80))
-    fit = sm.OLS(sample, means, missing="drop").fit(cov_type="HC3")
-    found = Sandwich(means, 0).covariance(sample[None], fit.params[None])[0]
-    np.testing.assert_allclose(found, fit.cov_params(), atol=1e-11)
+    means, sample = rng.random((80, k)), rng.random(80)
+    fit = sm.OLS(sample, means).fit(cov_type="HC3")
+    np.testing.assert_allclose(independent_variance(means, sample, fit.params), fit.bse**2, atol=1e-11)
 
 
-def test_the_sandwich_follows_an_estimators_weights():
+@pytest.mark.parametrize("missing", [0, 0.5])
+@pytest.mark.parametrize("weighs", [False, True])
+def test_with_gaps_and_weights_it_is_close_to_hc3(missing, weighs):
     rng = np.random.default_rng(0)
-    means, sample, weights = rng.random((60, 3)), rng.random(60), rng.gamma(2, size=60)
-    fit = sm.WLS(sample, means, weights).fit(cov_type="HC3")
-    found = Sandwich(means, 0).covariance(sample[None], fit.params[None], weights[None])[0]
-    np.testing.assert_allclose(found, fit.cov_params(), rtol=1e-9)
+    means, weights = rng.beta(0.4, 0.4, (2000, 4)), rng.gamma(2, size=2000) if weighs else np.ones(2000)
+    sample = rng.normal(means.mean(axis=1), 0.01 + 0.05 * means[:, 0])
+    sample[rng.random(2000) < missing] = np.nan
+    fit = sm.WLS(sample, means, weights, missing="drop").fit(cov_type="HC3")
+    found = independent_variance(means, sample, fit.params, weights[None] if weighs else None)
+    np.testing.assert_allclose(np.sqrt(found), fit.bse, rtol=0.05)
+
+
+def test_shortened_intervals_still_cover_a_type_that_is_confused_with_a_rare_one():
+    rng, n = np.random.default_rng(0), 4000
+    means = rng.random((100, 4))
+    means[:, 1] = means[:, 0] + rng.normal(0, 0.05, 100)
+    inverse = np.tile(np.linalg.inv(means.T @ means), (n, 1, 1))
+    for rare in (0, 0.03, 0.1):
+        truth = np.array([0.6, rare, 0.2, 0.2 - rare])
+        fractions = project(means, rng.normal(means @ truth, 0.03, (n, 100)), "none")
+        (lower, upper), plain = (bounds(fractions, 0.03**2 * inverse, 0.05, each) for each in (inverse, None))
+        assert (((lower <= truth) & (truth <= upper)).sum(axis=0) >= at_least(0.95, n)).all()
+        if not rare:
+            assert (upper - lower)[:, 0].mean() < 0.75 * (plain[1] - plain[0])[:, 0].mean()
 
 
 def test_held_out_errors_leave_the_array_out():
@@ -189,12 +213,30 @@ def test_laboratory_mixtures(shared):
     # Wide intervals would pass that. So they must also beat one error for all, and find what they claim to.
     assert arrays["interval_score"] < judge.scores(judge.uniform, [(houseman, mixtures)])["interval_score"]
     assert means["interval_score"] < 1.25 * arrays["interval_score"]
+    assert epic["interval_score"] < judge.scores(judge.uniform, [salas])["interval_score"]
     result = ml.run(salas[1], salas[0], copy=True).obsm
     claimed = (result["truth"] >= result["proportions_lod"]).to_numpy()
     assert claimed.mean() > 0.5
     assert result["proportions_detected"].to_numpy()[claimed].sum() >= at_least(
         0.8, claimed.sum(), chance=0.05
     )
+
+
+@pytest.mark.parametrize("study", ["Houseman", "Salas"])
+def test_a_more_accurate_estimator_gets_better_intervals(shared, study):
+    case = judge.laboratory_mixtures()[study]
+    with judge.leaving_out(study):
+        plain, weighted = (judge.scores(judge.product(method=name), [case]) for name in ("cp", "weighted"))
+    assert weighted["rmse"] < plain["rmse"]
+    assert weighted["interval_score"] < plain["interval_score"]
+
+
+def test_unseen_epic_donors_get_sharp_intervals_that_cover(shared):
+    cases = donors.held_out_mixtures(donors.panels()[-1], blood=True, splits=30, each=10, seed=5)
+    with judge.leaving_out("Salas"):
+        found = judge.scores(judge.product(), cases)
+    assert found["coverage"] >= 0.9
+    assert found["interval_score"] <= 0.085
 
 
 @pytest.mark.parametrize("name", ["Houseman, 5 types", "Loyfer, 6 types", "Brain, 2 types"])

@@ -1,23 +1,21 @@
 """The calibrated model: errors as large as those of real held-out donors.
 
 Cov(error) = V + sum over types l of w_l^2 C_l. C_l is the error with which a pure sample of type l is
-fitted (see `pure_errors`). V is what the sample itself reveals: the scatter of its residuals (see
-`sandwich`), and how far its estimate moves once its betas may be shifted and scaled.
+fitted (see `donor_errors`). V is what the sample itself reveals (see `revealed`).
 """
 
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
 from methylod.core.errors import donor_errors
+from methylod.core.errors.bounds import bounds, normal_quantile
 from methylod.core.errors.donor_errors import Constants
-from methylod.core.errors.sandwich import Sandwich
+from methylod.core.errors.sandwich import Evidence, Sandwich
 from methylod.core.estimators.hierarchy import Uncertainty
-from methylod.core.estimators.projection import project
-from methylod.core.jit import Floats, Integers
-
-normal_quantile = NormalDist().inv_cdf
+from methylod.core.estimators.interface import Estimator
+from methylod.core.estimators.projection import products, project
+from methylod.core.jit import Floats, Integers, kernel
 
 
 class Variance(NamedTuple):
@@ -46,66 +44,105 @@ class Variance(NamedTuple):
         return lob, self.clearing(lob, normal_quantile(1 - beta))
 
 
+@kernel
+def _assemble(inverse: Floats, scale: Floats, noise: Floats, moved: Floats) -> Floats:
+    n, out = inverse.shape[1], np.empty(inverse.shape)
+    for i in range(len(out)):
+        for a in range(n):
+            for b in range(a + 1):
+                total = scale[i, a] * scale[i, b] * inverse[i, a, b] + moved[i, a] * moved[i, b]
+                for k in range(n):
+                    total += inverse[i, a, k] * inverse[i, b, k] * noise[i, k] ** 2
+                out[i, a, b] = out[i, b, a] = total
+    return out
+
+
+def revealed(evidence: Evidence, constants: Constants, independent: Floats | None = None) -> Floats:
+    """V: the residuals' scatter, the blurring of relatives by noisy means, and a batch effect.
+
+    `independent` is the share of each sample's scatter that is known to be so, such as the noise of reads.
+    """
+    scale = np.hypot(evidence.independent, constants.coherence * evidence.coherent)
+    noise = constants.dilution * evidence.library_noise
+    if independent is not None:
+        scale += independent[:, None] * (evidence.independent - scale)
+        noise *= 1 - independent[:, None]
+    return _assemble(evidence.inverse, np.sqrt(scale), noise, constants.distortion * evidence.disagreement)
+
+
+def shortfall(covariance: Floats, from_plain: Floats) -> Floats:
+    """What makes each SD at least twice the estimate's distance from the plain projection's.
+
+    An estimator's weights can hide the very CpGs that contradict its fit.
+    """
+    lacking = ((2 * from_plain) ** 2 - np.einsum("ikk->ik", covariance)).clip(min=0)
+    return lacking[:, None] * np.eye(lacking.shape[1])
+
+
+def level_variance(own: Floats, leaks: Floats, fractions: Floats, blank: float) -> Variance:
+    """From the diagonals of V and of each C_l. Contamination is skewed, so blanks need the factor `blank`."""
+    # The other types are scaled up to fill the sample. A pure sample has none, so each gets a trace.
+    shares, elsewhere = fractions.clip(min=0) + 1e-6, 1 - np.eye(len(leaks))
+    others = (
+        products(np.ascontiguousarray((leaks * elsewhere).T), shares**2) / products(elsewhere, shares) ** 2
+    )
+    return Variance(blank**2 * own, blank**2 * others, np.diag(leaks))
+
+
 class LibraryErrors:
-    """A library's calibrated errors. `pure` is types x types x types: C_l for each l."""
+    """A library's calibrated errors under one estimator. `pure` is types x types x types: C_l for each l."""
 
-    def __init__(self, means: Floats, constants: Constants) -> None:
+    def __init__(self, means: Floats, constants: Constants, estimator: Estimator | None = None) -> None:
         self.means, self.constants = means, constants
-        self.pure = donor_errors.prior(means, constants)
-        self.sandwich = Sandwich(means, constants.coherence)
-        self._with_intercept = np.column_stack([means, np.ones(len(means))])
-
-    def _disagreement(self, betas: Floats, fractions: Floats) -> Floats:
-        """The fractions of a fit with a free intercept and scale, less the given ones.
-
-        It shows a batch effect, a cell type that the library lacks, or a method that has gone astray.
-        """
-        # Adding 1 to the betas keeps the intercept clear of the constraint w >= 0.
-        affine = project(self._with_intercept, betas + 1, "none")[:, :-1]
-        total = affine.sum(axis=1, keepdims=True)
-        with np.errstate(invalid="ignore"):  # Betas that follow no type at all could hide any fraction.
-            return np.where(total < 1e-6, 1.0, np.nan_to_num(affine / total - fractions))
+        self.pure, self.sandwich = donor_errors.prior(means, constants), Sandwich(means)
+        self._constrained = estimator is None or estimator.constrained
+        self._reweights = estimator is not None and not estimator.is_projection
 
     def _variance(self, own: Floats, fractions: Floats) -> Variance:
-        # The other types are scaled up to fill the sample. A pure sample has none, so each gets a trace.
-        shares, leaks = fractions.clip(min=0) + 1e-6, np.einsum("lkk->lk", self.pure)
-        elsewhere = 1 - np.eye(len(leaks))
-        leaked = np.einsum("il,lk->ik", shares**2, leaks * elsewhere)
-        others = leaked / np.einsum("il,lk->ik", shares, elsewhere) ** 2
-        return Variance(np.einsum("ikk->ik", own).copy(), others, np.diag(leaks))
+        diagonals = np.einsum("ikk->ik", own), np.einsum("lkk->lk", self.pure)
+        return level_variance(*diagonals, fractions, self.constants.blank)
 
-    def revealed(self, betas: Floats, fractions: Floats, weights: Floats | None = None) -> Floats:
-        """V for each sample."""
-        moved = self.constants.distortion * self._disagreement(betas, fractions)
-        return self.sandwich.covariance(betas, fractions, weights) + np.einsum("ia,ib->iab", moved, moved)
-
-    def donor_errors(self, arrays: Floats, labels: Integers) -> tuple[Floats, Floats]:
-        """Each purified array's squared error, and its V, both about its type's mean of all arrays."""
+    def unexplained(self, arrays: Floats, labels: Integers) -> Floats:
+        """By type, the part of the purified arrays' squared errors that their own V did not reveal."""
         n = np.bincount(labels)[labels, None]
-        errors = donor_errors.held_out(arrays, labels) * (n - 1) / n
-        return np.einsum("ia,ib->iab", errors, errors), self.revealed(arrays, project(self.means, arrays))
+        errors = (
+            donor_errors.held_out(arrays, labels) * (n - 1) / n
+        )  # About the mean of all of a type's arrays.
+        own = revealed(self.sandwich.evidence(arrays, project(self.means, arrays)), self.constants)
+        return donor_errors.summed_by_type(errors[:, :, None] * errors[:, None] - own, labels)
 
     def learn_from(self, arrays: Floats, labels: Integers) -> None:
-        """Update C by the part of the purified arrays' errors that their own V did not reveal."""
-        squares, revealed = self.donor_errors(arrays, labels)
-        self.pure = donor_errors.with_donors(self.pure, squares - revealed, labels, self.constants)
+        seen = self.unexplained(arrays, labels)
+        self.pure = donor_errors.with_donors(self.pure, seen, np.bincount(labels), self.constants)
 
     def uncertainty(
-        self, betas: Floats, fractions: Floats, weights: Floats | None, alpha: float, beta: float
+        self,
+        betas: Floats,
+        fractions: Floats,
+        weights: Floats | None,
+        alpha: float,
+        beta: float,
+        independent: Floats | None = None,
     ) -> Uncertainty:
-        own = self.revealed(betas, fractions, weights)
-        covariance, variance = (
-            own + np.einsum("il,lab->iab", fractions**2, self.pure),
-            self._variance(own, fractions),
-        )
-        half_width = normal_quantile(1 - alpha / 2) * np.sqrt(np.einsum("ikk->ik", covariance))
-        lower = (fractions - half_width).clip(0, 1)
-        upper = np.maximum((fractions + half_width).clip(max=1), fractions)
-        return Uncertainty(lower, upper, *variance.limits(alpha, beta), covariance)
+        evidence = self.sandwich.evidence(betas, fractions, weights)
+        own, n_types = revealed(evidence, self.constants, independent), fractions.shape[1]
+        by_type = np.ascontiguousarray(self.pure.reshape(n_types, -1).T)
+        donors = products(by_type, fractions**2).reshape(own.shape)
+        if self._reweights and weights is not None:
+            own += shortfall(own + donors, project(self.means, betas) - fractions)
+        covariance = own + donors
+        interval = bounds(fractions, covariance, alpha, evidence.inverse if self._constrained else None)
+        return Uncertainty(*interval, *self._variance(own, fractions).limits(alpha, beta), covariance)
+
+    def typical(self, fractions: Floats, measured: np.ndarray | bool = True) -> Floats:
+        """V for samples of usual quality that have these fractions, and only the `measured` CpGs."""
+        fitted = products(self.means, fractions)
+        spread = np.sqrt(fitted.clip(0.02, 0.98) * (1 - fitted.clip(0.02, 0.98)))
+        betas = np.where(measured, fitted + self.constants.typical_residual * spread, np.nan)
+        evidence = self.sandwich.evidence(betas, fractions)
+        # Those residuals only have the right size. Normal ones would have squares larger by pi / 2.
+        usual = evidence._replace(independent=np.pi / 2 * evidence.independent, disagreement=0 * fractions)
+        return revealed(usual, self.constants)
 
     def typical_variance(self, composition: Floats, measured: np.ndarray) -> Variance:
-        """Of one sample of usual quality that has only the `measured` CpGs."""
-        fitted = self.means @ composition
-        spread = fitted.clip(0.02, 0.98) * (1 - fitted.clip(0.02, 0.98))
-        betas = np.where(measured, fitted + np.sqrt(spread / (1 + self.constants.typical_precision)), np.nan)
-        return self._variance(self.sandwich.covariance(betas[None], composition[None]), composition[None])
+        return self._variance(self.typical(composition[None], measured), composition[None])

@@ -222,10 +222,7 @@ def with_library_error(change: Change, library: LibraryErrors) -> Change:
 
     This is negligible for a small change, and keeps a large one from being called in other types too.
     """
-    profiles = library.means.T
-    levels = profiles.clip(0.02, 0.98)
-    betas = profiles + np.sqrt(levels * (1 - levels) / (1 + library.constants.typical_precision))
-    pure = library.pure + library.sandwich.covariance(np.ascontiguousarray(betas), np.eye(len(profiles)))
+    pure = library.pure + library.typical(np.eye(len(library.pure)))
     return change._replace(covariance=change.covariance + np.tensordot(change.estimate**2, pure, 1))
 
 

@@ -16,38 +16,32 @@ MOST_LEAK = 0.5
 class Constants(NamedTuple):
     """Fitted on purified arrays by validation/fit_constants.py."""
 
-    leak: float  # toward another type, per squared softness of the CpGs that separate the two
-    contrast: float  # a stretch of the betas on the logit scale
+    leak: float  # toward a type at the usual distance
+    impurity: float  # the part of a sorted sample's error that its measured purity explains
     offset: float  # a shift of all betas
     coherence: float  # the correlation between CpGs' residuals
+    dilution: float  # the noise of a library's means, as a share of one sample's
     distortion: float  # the weight of a sample's disagreement with an affine fit
+    blank: float  # the factor on the error of an absent type
     few_donors: float  # see `scarcity`
     prior_donors: float  # how many donors the prior is worth
-    typical_precision: float  # of a real array's residuals
+    typical_residual: float  # a real sample's mean |r| / sqrt(mu (1 - mu))
 
 
 def prior(means: Floats, constants: Constants) -> Floats:
     """From the means alone, for a library of `USUAL_DONORS` donors a type.
 
-    A half-methylated CpG marks a mixed population, whose make-up differs between donors. So a type leaks
-    toward another by how soft their difference is: small gaps, at intermediate betas. Each donor's array is
-    also stretched and shifted a little, which the library's geometry turns into errors.
+    Close relatives shade into one another, so a type leaks toward another by the library's median squared
+    distance between types over their own. Sorted cells also hold varying traces of all other types,
+    and each array's betas are shifted a little, which the library's geometry turns into errors.
     """
-    n_types, influence = means.shape[1], np.linalg.pinv(means)
-    # Betas count within the library's usual range, which is kept as wide as in the libraries fitted.
-    low, high = min(np.quantile(means, 0.1), 0.3), max(np.quantile(means, 0.9), 0.85)
-    level = ((means - low) / (high - low)).clip(0.02, 0.98)
-    spread = level * (1 - level)
-    stretch = constants.contrast * (high - low) * (influence @ (spread * np.log(level / (1 - level)))).T
-    shift = constants.offset * influence.sum(axis=1)
-    moments = np.einsum("la,lb->lab", stretch, stretch) + np.outer(shift, shift)
-    for pure in range(n_types):
-        gaps = np.abs(np.delete(means, pure, axis=1) - means[:, [pure]]) / (high - low)
-        softness = spread[:, pure] @ gaps**2 / np.einsum("jk,jk,jk->k", gaps, gaps, gaps)
-        moves = np.delete(np.eye(n_types), pure, axis=0) - np.eye(n_types)[pure]
-        moves *= (constants.leak * softness[:, None] ** 2).clip(max=MOST_LEAK)
-        moments[pure] += moves.T @ moves
-    return moments
+    each, gram = np.eye(means.shape[1]), means.T @ means
+    moves = each[None] - each[:, None]
+    distances = np.einsum("lka,lka->lk", moves @ gram, moves)
+    closeness = np.median(distances[each == 0]) / np.maximum(distances, 1e-12)
+    leaks = (constants.leak * closeness).clip(max=MOST_LEAK) ** 2 + constants.impurity**2 / (len(each) - 1)
+    shift = constants.offset * np.linalg.pinv(gram) @ means.sum(axis=0)
+    return (moves * leaks[:, :, None]).mT @ moves + np.outer(shift, shift)
 
 
 def held_out(arrays: Floats, labels: Integers) -> Floats:
@@ -67,11 +61,18 @@ def scarcity(counts: Floats, constants: Constants) -> Floats:
     return (1 + 1 / counts) / (1 + 1 / USUAL_DONORS) + constants.few_donors * shortfall
 
 
-def with_donors(expected: Floats, unexplained: Floats, labels: Integers, constants: Constants) -> Floats:
-    """Shrink the arrays' `unexplained` squared errors, about their types' means, toward the prior."""
-    moments, counts = np.empty_like(expected), np.bincount(labels)
-    for k, n in enumerate(counts):
-        values, vectors = np.linalg.eigh(unexplained[labels == k].sum(axis=0) * (1 + 1 / USUAL_DONORS))
-        seen = (vectors * values.clip(min=0)) @ vectors.T  # Sampling error can leave a negative variance.
-        moments[k] = (constants.prior_donors * expected[k] + seen) / (constants.prior_donors + n - 1)
-    return moments * scarcity(counts.astype(float), constants)[:, None, None]
+def summed_by_type(unexplained: Floats, labels: Integers) -> Floats:
+    """Each type's total of its arrays' `unexplained` squared errors, on the prior's scale."""
+    totals = np.einsum("il,iab->lab", np.eye(labels.max() + 1)[labels], unexplained)
+    values, vectors = np.linalg.eigh(totals * (1 + 1 / USUAL_DONORS))
+    return (
+        vectors * values.clip(min=0)[:, None]
+    ) @ vectors.mT  # Sampling error can leave a negative variance.
+
+
+def with_donors(expected: Floats, seen: Floats, counts: Integers, constants: Constants) -> Floats:
+    """Shrink what so many arrays of each type have shown toward the prior."""
+    n = counts[..., None, None].astype(float)
+    return (
+        (constants.prior_donors * expected + seen) / (constants.prior_donors + n - 1) * scarcity(n, constants)
+    )

@@ -1,83 +1,111 @@
-"""The error that a sample's own residuals reveal: a sandwich (HC3) covariance for correlated CpGs."""
+"""What a sample's own betas reveal of its error, under the weights that its estimator gave them."""
 
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from methylod.core.estimators.projection import gram_without, list_missing, products, residuals_of
-from methylod.core.estimators.solver import prepare
+from methylod.core.estimators.projection import dot_rows, gram_without, list_missing, products, residuals_of
+from methylod.core.estimators.solver import FREE, prepare, solve, workspace
+from methylod.core.estimators.weighted_squares import stacked, weighted_gram
 from methylod.core.jit import Floats, kernel
 
 
+class Evidence(NamedTuple):
+    """Samples x types, but for the first. A variance is the diagonal of `inverse` times a scale."""
+
+    inverse: Floats  # Of M'UM, for the weights U; NaN if a sample's CpGs cannot tell the types apart.
+    independent: Floats  # The scale if CpGs err independently.
+    coherent: Floats  # The scale if they all err in the same direction.
+    library_noise: Floats  # What noise in the means adds to M'UMw, if they are as noisy as this sample.
+    disagreement: Floats  # The fractions of a fit with a free intercept and scale, less the given ones.
+
+
 @kernel
-def _inverses(means: Floats, gram: Floats, betas: Floats, out: Floats) -> None:
-    """The inverse of each sample's own Gram matrix, where it has one."""
-    n_cpgs, n = means.shape
-    missing, own, dual = np.empty(n_cpgs, np.int64), np.empty((n, n)), np.empty((n + 1, n + 1))
+def _refit(
+    rows: Floats,
+    by_cpg: Floats,
+    gram: Floats,
+    betas: Floats,
+    weights: Floats,
+    projections: Floats,
+    inverses: Floats,
+) -> Floats:
+    """Fill `inverses`, and return the non-negative fit to `rows`: the profiles and a row of ones."""
+    n, slopes = len(rows) - 1, np.empty(projections.shape)
+    dual, work, marks = workspace(n + 1)
+    own, square, inverse = np.empty((n + 1, n + 1)), np.empty((n, n)), np.empty((n + 1, n + 1))
+    missing, holds_shared, separable, has_intercept = np.empty(rows.shape[1], np.int64), False, False, False
     for i in range(len(betas)):
-        gram_without(gram, means, missing[: list_missing(betas[i], missing)], own)
-        if prepare(own, dual):
+        n_missing = list_missing(betas[i], missing)
+        if n_missing or not holds_shared:
+            if len(weights):
+                weighted_gram(rows, weights[i], own)
+            else:
+                gram_without(gram, by_cpg, missing[:n_missing], own)
             for a in range(n):
-                for b in range(n):
-                    out[i, a, b] = dual[a, b]
+                for b in range(a + 1):
+                    square[a, b] = own[a, b]
+            separable, has_intercept = prepare(square, inverse), prepare(own, dual)
+            holds_shared = not (n_missing or len(weights))
+        for a in range(n + 1):  # Adding 1 to the betas keeps the intercept clear of the constraint w >= 0.
+            projections[i, a] += own[n, a]
+            slopes[i, a] = np.nan
+        if has_intercept:
+            solve(dual, projections[i], FREE, slopes[i], work, marks)
+        for a in range(n):
+            for b in range(n):
+                inverses[i, a, b] = inverse[a, b] if separable else np.nan
+    return slopes
 
 
 @kernel
-def _weights(profiles: Floats, betas: Floats, fractions: Floats, leverages: Floats, out: Floats) -> None:
-    """(r / (1 - h))^2. `leverages` has a row for each sample, or one for all."""
+def _residual_sizes(
+    profiles: Floats, shares: Floats, leverage: Floats, betas: Floats, fractions: Floats, weights: Floats
+) -> Floats:
+    """Samples x 3 x types: by `shares`, the means of (u r / (1 - h))^2, of u |r| and of the weights u."""
+    n_cpgs = betas.shape[1]
+    sizes, values = np.ones((len(betas), 3, len(shares))), np.empty((3, n_cpgs))
     for i in range(len(betas)):
-        residuals_of(profiles, betas[i], fractions[i], out[i])
-        leverage = leverages[min(i, len(leverages) - 1)]
-        for j in range(betas.shape[1]):
-            out[i, j] = (out[i, j] / max(1 - leverage[j], 0.01)) ** 2
+        residuals_of(profiles, betas[i], fractions[i], values[1])
+        count = 0
+        for j in range(n_cpgs):
+            present = betas[i, j] == betas[i, j]
+            values[2, j], count = weights[i, j] if len(weights) else 1.0 * present, count + present
+        spread = n_cpgs / count  # Missing CpGs leave their leverage to the others.
+        for j in range(n_cpgs):
+            values[1, j] = abs(values[1, j]) * values[2, j]
+            values[0, j] = (values[1, j] / max(1 - leverage[j] * spread, 0.01)) ** 2
+        dot_rows(shares, values[: 3 if count < n_cpgs or len(weights) else 2], sizes[i])
+    return sizes
 
 
 class Sandwich:
-    """sum_j a_j a_j' r_j^2 / (1 - h_j)^2, for CpG j's influence a_j on the fractions and its leverage h_j.
+    """For each type, a CpG's residual counts by the square of its influence a on that type's estimate.
 
-    Among n CpGs whose errors have correlation `coherence`, the variance is 1 + n coherence times that of
-    independent ones, so more CpGs do not remove it. n counts the CpGs that carry a type's estimate.
+    With equal weights and no missing values, the independent variance is exactly the HC3 sandwich's. The
+    coherent one is n times the variance that the mean |r| implies, for the n = (sum |a|)^2 / sum a^2 CpGs
+    that carry the estimate: more CpGs do not lower it, and a few wild ones hardly raise it.
     """
 
-    def __init__(self, means: Floats, coherence: float) -> None:
-        self._means, self._profiles = means, np.ascontiguousarray(means.T)
-        self._gram, influence = products(self._profiles, self._profiles), np.linalg.pinv(means)
-        self._first, self._second = np.tril_indices(len(influence))
-        self._pairs = np.ascontiguousarray(influence[self._first] * influence[self._second])
-        self._leverage = (influence * self._profiles).sum(axis=0, keepdims=True)
-        effective_cpgs = np.abs(influence).sum(axis=1) ** 2 / (influence**2).sum(axis=1)
-        self._coherence, self._inflation = coherence, np.sqrt(1 + coherence * effective_cpgs)
+    def __init__(self, means: Floats) -> None:
+        self._rows = stacked(means, 1)
+        self._by_cpg, self._gram = np.ascontiguousarray(self._rows.T), products(self._rows, self._rows)
+        influence = np.linalg.pinv(self._gram[:-1, :-1]) @ self._rows[:-1]
+        self._leverage, squares = (influence * self._rows[:-1]).sum(axis=0), influence**2
+        self._shares = squares / squares.sum(axis=1, keepdims=True)
+        self._carriers = np.abs(influence).sum(axis=1) ** 2 / squares.sum(axis=1)
 
-    @cached_property
-    def _pairs_by_cpg(self) -> Floats:
-        return np.ascontiguousarray(self._pairs.T * np.where(self._first == self._second, 1, 2))
-
-    def _summed(self, betas: Floats, fractions: Floats, leverages: Floats) -> Floats:
-        weights, out = np.empty(betas.shape), np.empty((len(betas), *self._gram.shape))
-        _weights(self._profiles, betas, fractions, leverages, weights)
-        out[:, self._first, self._second] = out[:, self._second, self._first] = products(self._pairs, weights)
-        return out
-
-    def _with_missing(self, betas: Floats, fractions: Floats) -> Floats:
-        """With CpGs left out, the influences are change @ a_j and the leverages a_j' (G change) a_j."""
-        inverses = np.full((len(betas), *self._gram.shape), np.nan)
-        _inverses(self._means, self._gram, betas, inverses)
-        change = inverses @ self._gram  # One small product a sample, whatever the batch.
-        forms = np.ascontiguousarray((self._gram @ change)[:, self._first, self._second])
-        return change @ self._summed(betas, fractions, products(self._pairs_by_cpg, forms)) @ change.mT
-
-    def covariance(self, betas: Floats, fractions: Floats, weights: Floats | None = None) -> Floats:
-        """Samples x types x types; NaN for a sample whose CpGs cannot tell the types apart."""
-        if weights is not None:  # A weighted fit is a plain one of betas and means times the weights' roots.
-            roots = zip(np.sqrt(np.nan_to_num(weights)), betas[:, None], fractions[:, None], strict=True)
-            return np.vstack(
-                [
-                    Sandwich(self._means * root[:, None], self._coherence).covariance(root * y, w)
-                    for root, y, w in roots
-                ]
-            )
-        incomplete, out = np.isnan(betas).any(axis=1), np.empty((len(betas), *self._gram.shape))
-        if incomplete.any():
-            out[incomplete] = self._with_missing(betas[incomplete], fractions[incomplete])
-        out[~incomplete] = self._summed(betas[~incomplete], fractions[~incomplete], self._leverage)
-        return out * np.outer(self._inflation, self._inflation)
+    def evidence(self, betas: Floats, fractions: Floats, weights: Floats | None = None) -> Evidence:
+        stated = betas[:0] if weights is None else np.where(np.isnan(betas), 0, weights)
+        projections = products(self._rows, betas if weights is None else stated * betas)
+        inverse = np.empty((*fractions.shape, fractions.shape[1]))
+        affine = _refit(self._rows, self._by_cpg, self._gram, betas, stated, projections, inverse)[:, :-1]
+        sizes = _residual_sizes(self._rows[:-1], self._shares, self._leverage, betas, fractions, stated)
+        (squares, size, weight), total = sizes.swapaxes(0, 1), affine.sum(axis=1, keepdims=True)
+        with np.errstate(invalid="ignore"):  # Betas that follow no type at all could hide any fraction.
+            moved = np.where(total < 1e-6, 1.0, np.nan_to_num(affine / total - fractions))
+            squares, typical = squares / weight, size**2 / weight
+        # A mixture averages its types' deviations, so theirs are larger than its residuals by 1 / |w|.
+        averaged = (fractions**2).sum(axis=1, keepdims=True).clip(min=1 / fractions.shape[1])
+        noise = betas.shape[1] * typical * fractions / averaged
+        return Evidence(inverse, squares, self._carriers * typical, noise, moved)
