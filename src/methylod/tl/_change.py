@@ -67,17 +67,18 @@ def _shares(levels: list[stored.Level], fractions: np.ndarray) -> list[np.ndarra
 
 
 def _at_level(level: stored.Level, pairs: np.ndarray, distortion_sd: float) -> core.Change:
-    samples = level.samples
+    samples, library = level.samples, library_errors(level.samples.reference)
 
     def of_block(block: slice) -> core.Change:
         first, second = pairs[:, block]
         weights = core.read_weights(samples.depth(first), samples.depth(second))
-        return core.between(level.means, samples.betas(first), samples.betas(second), weights, distortion_sd)
+        before, after = samples.betas(first), samples.betas(second)
+        found = core.between(level.means, before, after, weights, distortion_sd)
+        return core.with_library_error(found, library, (before + after) / 2)
 
     blocks = parallel.blocks(pairs.shape[1], max(16, _VALUES_A_BLOCK // len(level.means)))
     parts = zip(*parallel.each(of_block, blocks, "Comparing samples"), strict=True)
-    found = core.Change._make(map(np.concatenate, parts))
-    return core.with_library_error(found, library_errors(samples.reference))
+    return core.Change._make(map(np.concatenate, parts))
 
 
 def _overlaps(levels: list[stored.Level]) -> list[float]:

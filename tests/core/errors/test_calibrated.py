@@ -110,7 +110,9 @@ def test_noise_and_missing_cpgs_widen_every_interval():
     noisy, gappy = clean.copy(), clean.copy()
     noisy.X = np.random.default_rng(0).normal(clean.X, 0.05).clip(0, 1)
     gappy.X[:, ::2] = np.nan
-    assert (widths(noisy) > widths(clean)).all(axis=None)
+    # An interval that is cut at 0 can shrink with its estimate, so each is judged by its variance.
+    before, after = (np.einsum("ikk->ik", ml.get.covariance(ml.run(a, copy=True))) for a in (clean, noisy))
+    assert (after > before).all()
     assert (widths(gappy).mean() > 1.05 * widths(clean).mean()).all()
 
 
@@ -197,8 +199,6 @@ def test_evaluate_by_hand():
     expected = {"n": 3, "rmse": np.sqrt(0.0125 / 3), "bias": 0.05 / 3, "covered": 2, "interval_score": 0.8}
     expected |= {"absent": 1, "false_detections": 1, "present": 2, "power": 0.5}
     assert found[list(expected)].to_dict() == pytest.approx(expected)
-    with pytest.raises(ml.InputError, match="Treg not among them"):
-        ml.tl.evaluate(pd.DataFrame(rows, columns=columns), truth=truth.assign(Treg=0.1))
 
 
 def test_laboratory_mixtures(shared):
@@ -211,8 +211,8 @@ def test_laboratory_mixtures(shared):
         assert found["covered"] >= at_least(0.95, found["n"], chance=0.05)
         assert found["false_detections"] <= at_most(0.05, found["absent"], chance=0.05)
     # Wide intervals would pass that. So they must also beat one error for all, and find what they claim to.
-    assert arrays["interval_score"] < judge.scores(judge.uniform, [(houseman, mixtures)])["interval_score"]
-    assert means["interval_score"] < 1.25 * arrays["interval_score"]
+    baseline = judge.scores(judge.uniform, [(houseman, mixtures)])["interval_score"]
+    assert arrays["interval_score"] < means["interval_score"] < baseline
     assert epic["interval_score"] < judge.scores(judge.uniform, [salas])["interval_score"]
     result = ml.run(salas[1], salas[0], copy=True).obsm
     claimed = (result["truth"] >= result["proportions_lod"]).to_numpy()

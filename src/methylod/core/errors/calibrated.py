@@ -62,7 +62,8 @@ def revealed(evidence: Evidence, constants: Constants, independent: Floats | Non
 
     `independent` is the share of each sample's scatter that is known to be so, such as the noise of reads.
     """
-    scale = np.hypot(evidence.independent, constants.coherence * evidence.coherent)
+    complete = evidence.observed * evidence.independent  # Missing CpGs add the rest, as a random sample does.
+    scale = np.hypot(complete, constants.coherence * evidence.coherent) + (evidence.independent - complete)
     noise = constants.dilution * evidence.library_noise
     if independent is not None:
         scale += independent[:, None] * (evidence.independent - scale)
@@ -134,15 +135,12 @@ class LibraryErrors:
         interval = bounds(fractions, covariance, alpha, evidence.inverse if self._constrained else None)
         return Uncertainty(*interval, *self._variance(own, fractions).limits(alpha, beta), covariance)
 
-    def typical(self, fractions: Floats, measured: np.ndarray | bool = True) -> Floats:
-        """V for samples of usual quality that have these fractions, and only the `measured` CpGs."""
-        fitted = products(self.means, fractions)
+    def typical_variance(self, composition: Floats, measured: np.ndarray) -> Variance:
+        """Of one sample of usual quality that has only the `measured` CpGs."""
+        fractions, fitted = composition[None], self.means @ composition
         spread = np.sqrt(fitted.clip(0.02, 0.98) * (1 - fitted.clip(0.02, 0.98)))
         betas = np.where(measured, fitted + self.constants.typical_residual * spread, np.nan)
-        evidence = self.sandwich.evidence(betas, fractions)
+        evidence = self.sandwich.evidence(betas[None], fractions)
         # Those residuals only have the right size. Normal ones would have squares larger by pi / 2.
         usual = evidence._replace(independent=np.pi / 2 * evidence.independent, disagreement=0 * fractions)
-        return revealed(usual, self.constants)
-
-    def typical_variance(self, composition: Floats, measured: np.ndarray) -> Variance:
-        return self._variance(self.typical(composition[None], measured), composition[None])
+        return self._variance(revealed(usual, self.constants), fractions)

@@ -15,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from methylod.core.errors.calibrated import LibraryErrors
-from methylod.core.estimators.projection import dot_rows, residuals_of
+from methylod.core.errors.calibrated import LibraryErrors, revealed
+from methylod.core.estimators.projection import dot_rows, project, residuals_of
 from methylod.core.jit import Floats, kernel
 
 # The prior SD of a, b and c: at least twice what they are between Houseman's replicates.
@@ -217,13 +217,16 @@ def between(
     return Change(found.estimate @ with_last.T, with_last @ found.covariance @ with_last.T, found.freedom)
 
 
-def with_library_error(change: Change, library: LibraryErrors) -> Change:
-    """Cells that came or went do not cancel, so they bring the error of a usual pure sample of their type.
+def with_library_error(change: Change, library: LibraryErrors, betas: Floats) -> Change:
+    """Cells that came or went do not cancel, so they bring the error of a pure sample of their type.
 
     This is negligible for a small change, and keeps a large one from being called in other types too.
+    `betas` are each pair's means. They show how well such cells fit the library, averaged over their types.
     """
-    pure = library.pure + library.typical(np.eye(len(library.pure)))
-    return change._replace(covariance=change.covariance + np.tensordot(change.estimate**2, pure, 1))
+    fractions, squares = project(library.means, betas), change.estimate**2
+    own = revealed(library.sandwich.evidence(betas, fractions), library.constants)
+    own *= (squares.sum(axis=1) / (fractions**2).sum(axis=1).clip(min=1 / fractions.shape[1]))[:, None, None]
+    return change._replace(covariance=change.covariance + own + np.tensordot(squares, library.pure, 1))
 
 
 def nested(

@@ -16,6 +16,7 @@ class Evidence(NamedTuple):
     inverse: Floats  # Of M'UM, for the weights U; NaN if a sample's CpGs cannot tell the types apart.
     independent: Floats  # The scale if CpGs err independently.
     coherent: Floats  # The scale if they all err in the same direction.
+    observed: Floats  # The share of the influence on a type that lies in CpGs with values.
     library_noise: Floats  # What noise in the means adds to M'UMw, if they are as noisy as this sample.
     disagreement: Floats  # The fractions of a fit with a free intercept and scale, less the given ones.
 
@@ -62,20 +63,21 @@ def _refit(
 def _residual_sizes(
     profiles: Floats, shares: Floats, leverage: Floats, betas: Floats, fractions: Floats, weights: Floats
 ) -> Floats:
-    """Samples x 3 x types: by `shares`, the means of (u r / (1 - h))^2, of u |r| and of the weights u."""
+    """Samples x 4 x types: by `shares`, the means of (u r / (1 - h))^2, u |r|, the weights u and presence."""
     n_cpgs = betas.shape[1]
-    sizes, values = np.ones((len(betas), 3, len(shares))), np.empty((3, n_cpgs))
+    sizes, values = np.ones((len(betas), 4, len(shares))), np.empty((4, n_cpgs))
     for i in range(len(betas)):
         residuals_of(profiles, betas[i], fractions[i], values[1])
         count = 0
         for j in range(n_cpgs):
             present = betas[i, j] == betas[i, j]
-            values[2, j], count = weights[i, j] if len(weights) else 1.0 * present, count + present
+            values[2, j] = weights[i, j] if len(weights) else 1.0 * present
+            values[3, j], count = present, count + present
         spread = n_cpgs / count  # Missing CpGs leave their leverage to the others.
         for j in range(n_cpgs):
             values[1, j] = abs(values[1, j]) * values[2, j]
             values[0, j] = (values[1, j] / max(1 - leverage[j] * spread, 0.01)) ** 2
-        dot_rows(shares, values[: 3 if count < n_cpgs or len(weights) else 2], sizes[i])
+        dot_rows(shares, values[: 4 if count < n_cpgs or len(weights) else 2], sizes[i])
     return sizes
 
 
@@ -101,11 +103,11 @@ class Sandwich:
         inverse = np.empty((*fractions.shape, fractions.shape[1]))
         affine = _refit(self._rows, self._by_cpg, self._gram, betas, stated, projections, inverse)[:, :-1]
         sizes = _residual_sizes(self._rows[:-1], self._shares, self._leverage, betas, fractions, stated)
-        (squares, size, weight), total = sizes.swapaxes(0, 1), affine.sum(axis=1, keepdims=True)
+        (squares, size, weight, observed), total = sizes.swapaxes(0, 1), affine.sum(axis=1, keepdims=True)
         with np.errstate(invalid="ignore"):  # Betas that follow no type at all could hide any fraction.
             moved = np.where(total < 1e-6, 1.0, np.nan_to_num(affine / total - fractions))
             squares, typical = squares / weight, size**2 / weight
         # A mixture averages its types' deviations, so theirs are larger than its residuals by 1 / |w|.
         averaged = (fractions**2).sum(axis=1, keepdims=True).clip(min=1 / fractions.shape[1])
         noise = betas.shape[1] * typical * fractions / averaged
-        return Evidence(inverse, squares, self._carriers * typical, noise, moved)
+        return Evidence(inverse, squares, self._carriers * typical, observed, noise, moved)
