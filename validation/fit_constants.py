@@ -34,7 +34,7 @@ from methylod.options import ALPHA, Method
 HERE = Path(__file__).resolve().parent
 SPLITS, EACH, SEED = 200, 4, 2012
 # Of the hardest panel. A new study should still reach 90%, and so should references with few donors.
-LEAST_COVERAGE, LEAST_WITH_FEW = 0.93, 0.9
+LEAST_COVERAGE, LEAST_WITH_FEW = 14 / 15, 0.9
 REWEIGHTING = ("weighted", "rpc")
 NOTHING = Constants(*[0.0] * len(Constants._fields))
 START = {"leak": 0.008, "offset": 0.03, "coherence": 0.027, "dilution": 0.1, "distortion": 1.0}

@@ -22,11 +22,6 @@ from methylod.core.estimators.projection import project
 seeds = st.integers(0, 2**32)
 
 
-def widths(adata, reference="blood-epic", **options):
-    result = ml.run(adata, reference, copy=True, **options)
-    return result.obsm["proportions_upper"] - result.obsm["proportions_lower"]
-
-
 def independent_variance(means, sample, fractions, weights=None):
     evidence = Sandwich(means).evidence(sample[None], fractions[None], weights)
     return np.diag(evidence.inverse[0]) * evidence.independent[0]
@@ -105,15 +100,16 @@ def test_results_are_coherent_for_any_library(seed, k, per_type):
     assert np.linalg.eigvalsh(ml.get.covariance(adata)).min() > -1e-12
 
 
-def test_noise_and_missing_cpgs_widen_every_interval():
-    clean = ml.datasets.example()
-    noisy, gappy = clean.copy(), clean.copy()
-    noisy.X = np.random.default_rng(0).normal(clean.X, 0.05).clip(0, 1)
-    gappy.X[:, ::2] = np.nan
-    # An interval that is cut at 0 can shrink with its estimate, so each is judged by its variance.
-    before, after = (np.einsum("ikk->ik", ml.get.covariance(ml.run(a, copy=True))) for a in (clean, noisy))
-    assert (after > before).all()
-    assert (widths(gappy).mean() > 1.05 * widths(clean).mean()).all()
+def test_noise_and_missing_cpgs_add_at_least_the_variance_that_they_cause():
+    clean, rng = ml.run(ml.tl.simulate("blood-epic", n=400), copy=True), np.random.default_rng(0)
+    for betas in (
+        rng.normal(clean.X, 0.05).clip(0, 1),
+        np.where(rng.random(clean.shape) < 0.5, np.nan, clean.X),
+    ):
+        worse = ml.run(AnnData(betas, obs=clean.obs, var=clean.var), copy=True)
+        added = np.einsum("ikk->k", ml.get.covariance(worse) - ml.get.covariance(clean)) / clean.n_obs
+        caused = ((ml.get.proportions(worse) - ml.get.proportions(clean)) ** 2).mean()
+        assert (added > (1 - Z * np.sqrt(2 / clean.n_obs)) * caused).all()
 
 
 def test_a_poor_method_gets_intervals_that_own_up_to_it():
