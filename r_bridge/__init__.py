@@ -1,1 +1,1 @@
-"""R sources that ship inside the wheel as `methylod.r_bridge`."""
+"""What ships in the wheel for R: the sources that rpy2 loads, and the Python side of the R package."""

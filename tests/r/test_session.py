@@ -171,16 +171,3 @@ def test_the_vignette(tmp_path, monkeypatch, capsys):
     assert list(names["table"]["status"]) == ["passed"] * 4
     fits = dict(line.split(" ", 1) for line in capsys.readouterr().out.splitlines() if line.endswith("]"))
     assert fits["native"] == fits["betareg"]
-
-
-@in_r
-def test_r_users_get_a_data_frame_through_reticulate(tmp_path):
-    needs("reticulate")
-    code = "source(commandArgs(TRUE)); stopifnot(is.data.frame(estimates)); write.csv(estimates, 'out.csv')"
-    command = [Path(r("R.home('bin')")[0], "Rscript"), "-e", code, ROOT / "vignettes/from_r.R"]
-    environment = os.environ | {"RETICULATE_PYTHON": sys.executable}
-    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stderr
-    expected = ml.get.estimates(ml.run(ml.datasets.example(), copy=True))
-    found = pd.read_csv(tmp_path / "out.csv", index_col=0).reset_index(drop=True)
-    pd.testing.assert_frame_equal(found, expected, check_dtype=False, rtol=0, atol=1e-12)

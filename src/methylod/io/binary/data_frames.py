@@ -129,7 +129,9 @@ def read_frame(frame: pd.DataFrame, request: Request) -> Iterator[Block]:
     def numeric(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         part = frame.take(rows) if len(rows) < len(frame) else frame
         part = part.take(columns, axis=1) if len(columns) < frame.shape[1] else part
-        return part.to_numpy(np.float64, na_value=np.nan, copy=True)
+        values = part.to_numpy(np.float64, na_value=np.nan, copy=True)
+        values[np.isnan(values)] = np.nan  # R's NA is a signalling NaN, which numpy warns about.
+        return values
 
     numeric_types = {dtype for dtype in set(frame.dtypes) if dtype.kind in "fiu"}
     words = {
