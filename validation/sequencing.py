@@ -4,7 +4,6 @@ The reads are simulated: binomial draws from the betas of simulated bloods and o
 """
 
 import logging
-import sys
 from collections.abc import Iterator
 
 import numpy as np
@@ -17,7 +16,7 @@ import methylod as ml
 from methylod.datamodel.composition import composition_of
 
 # The shape of the gamma distribution behind each CpG's Poisson depth; None gives every CpG the same depth.
-DEPTHS = [(5, 2.0), (12, 2.0), (30, 2.0), (5, None), (30, None), (1_000, 2.0)]
+DEPTHS = [(5, 2.0), (12, 2.0), (30, 2.0), (12, None), (1_000, 2.0)]
 UNWEIGHTED_MIN_DEPTHS = (1, 5)
 
 
@@ -25,6 +24,17 @@ def simulated_bloods(n: int = 500) -> list[Case]:
     reference = ml.references.load("blood-epic")
     usual = dict(zip(reference.cell_types, composition_of(reference), strict=True))
     return [(reference, ml.tl.simulate(reference, n=n, composition=usual))]
+
+
+def with_wider_range(cases: list[Case], margin: float = 0.04) -> list[Case]:
+    """As if the reference's arrays read `margin` where reads give 0, and 1 - `margin` where they give 1."""
+    return [
+        (
+            reference,
+            AnnData(((each.X - margin) / (1 - 2 * margin)).clip(0, 1), each.obs, each.var, obsm=each.obsm),
+        )
+        for reference, each in cases
+    ]
 
 
 def salas_mixtures(repeats: int = 30) -> list[Case]:
@@ -90,21 +100,23 @@ def figures(cases: list[Case], mean: float, shape: float | None, method: str = "
     }
 
 
-def main(method: str = "cp") -> None:
+def main() -> None:
     logging.getLogger("methylod").setLevel(logging.ERROR)
     sets = {
         "Simulated bloods": simulated_bloods(),
         "Salas mixtures": salas_mixtures(),
         "Held-out donors": list(held_out_donors()),
     }
+    rows = [(name, cases, *depth, "cp") for name, cases in sets.items() for depth in DEPTHS]
+    wider = with_wider_range(sets["Simulated bloods"])
+    rows += [(f"Wider range, `{method}`", wider, 30, 2.0, method) for method in ("cp", "rpc")]
     print("| Betas | Depth | RMSE | Unweighted | Gain | Intervals cover | `ok` |")
     print("|---|---|---|---|---|---|---|")
-    for name, cases in sets.items():
-        for mean, shape in DEPTHS:
-            row = "| {weighted:.2f} | {unweighted:.2f} | {gain:.0%} | {covers:.1%} | {ok:.0%} |"
-            depth = f"{mean:,}x, {'uneven' if shape else 'equal'}"
-            print(f"| {name} | {depth}", row.format(**figures(cases, mean, shape, method)))
+    row = "| {weighted:.2f} | {unweighted:.2f} | {gain:z.0%} | {covers:.1%} | {ok:.0%} |"
+    for name, cases, mean, shape, method in rows:
+        depth = f"{mean:,}x, {'uneven' if shape else 'equal'}"
+        print(f"| {name} | {depth}", row.format(**figures(cases, mean, shape, method)))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

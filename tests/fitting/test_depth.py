@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from anndata import AnnData
 from commands import command
+from sampling import at_most
 from scipy.optimize import nnls
 
 import methylod as ml
@@ -84,6 +85,21 @@ def test_a_sample_does_not_depend_on_the_others_or_on_the_order_of_cpgs(referenc
     whole, alone = (ml.run(part, reference, copy=True) for part in (reads, reads[4:5, ::-1]))
     for key in ("proportions", "proportions_lower", "proportions_lod"):
         np.testing.assert_allclose(alone.obsm[key], whole.obsm[key][4:5], atol=1e-12)
+
+
+@pytest.mark.parametrize("mean", [5, 12, 30])
+def test_intervals_cover_and_the_table_of_limits_is_that_of_the_reads(reference, bloods, mean):
+    reads, truth = ml.run(sequenced(bloods, mean), reference, copy=True), bloods.obsm["truth"].to_numpy()
+    covered = (
+        (reads.obsm["proportions_lower"] <= truth) & (truth <= reads.obsm["proportions_upper"])
+    ).to_numpy()
+    assert 0.92 * covered.size <= covered.sum() <= at_most(0.99, covered.size)
+    assert (ml.get.qc(reads)["status"] == "ok").mean() >= 0.95
+    # The table is for samples of usual quality, which these are not. So what the reads add is compared.
+    arrays = ml.run(bloods, reference, copy=True)
+    table = [ml.get.limits(each)["lob"].to_numpy() ** 2 for each in (reads, arrays)]
+    own = [each.obsm["proportions_lob"].median().to_numpy() ** 2 for each in (reads, arrays)]
+    np.testing.assert_allclose(table[0] - table[1], own[0] - own[1], rtol=0.25)
 
 
 def test_the_share_of_read_noise(reference, bloods):

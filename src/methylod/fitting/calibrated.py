@@ -10,7 +10,7 @@ from methylod.core.errors.bounds import normal_quantile
 from methylod.core.errors.calibrated import LibraryErrors, Variance
 from methylod.core.errors.donor_errors import Constants
 from methylod.core.errors.limit_search import QUANTIFIABLE_CV
-from methylod.core.estimators.depth import read_noise
+from methylod.core.estimators.depth import added_variance, read_noise
 from methylod.core.estimators.hierarchy import Uncertainty
 from methylod.core.estimators.interface import Estimator
 from methylod.datamodel.composition import composition_of
@@ -86,7 +86,13 @@ class Calibrated(ErrorModel):
             out.fill(rows, **found._asdict())
 
         stage.samples.in_blocks(of_block, "Computing intervals", stage.fitted)
-        return out, self._limits(errors, reference, Question(stage.samples.found))
+        depth = stage.samples.depth(stage.fitted) if len(stage.fitted) else None
+        added = (
+            0.0
+            if depth is None
+            else added_variance(reference.library, stage.samples.betas(stage.fitted), depth)
+        )
+        return out, self._limits(errors, reference, Question(stage.samples.found), added)
 
     def _typical(self, errors: LibraryErrors, reference: Reference, question: Question) -> Variance:
         shares = composition_of(reference) if question.composition is None else question.composition
@@ -96,8 +102,15 @@ class Calibrated(ErrorModel):
             shares /= shares.sum()
         return errors.typical_variance(shares, np.array(True) if question.found is None else question.found)
 
-    def _limits(self, errors: LibraryErrors, reference: Reference, question: Question) -> pd.DataFrame:
+    def _limits(
+        self,
+        errors: LibraryErrors,
+        reference: Reference,
+        question: Question,
+        from_reads: np.ndarray | float = 0.0,
+    ) -> pd.DataFrame:
         variance = self._typical(errors, reference, question)
+        variance = variance._replace(own=variance.own + errors.constants.blank**2 * from_reads)
         lob, lod = variance.limits(self.settings.alpha, self.settings.beta)
         loq = np.maximum(lod, variance.clearing(0.0, 1 / QUANTIFIABLE_CV))
         values = np.vstack([lob, lod, 0 * lob, 0 * lod, loq]).T  # Nothing is drawn: no Monte Carlo error.

@@ -51,6 +51,16 @@ def read_noise(
     return (np.nansum(squares * drawn, axis=1) / residual.clip(min=1e-300)).clip(max=1)
 
 
+def added_variance(means: Floats, betas: Floats, depth: Floats) -> Floats:
+    """What its reads add to the variance of each type's estimate, for the sample of median depth."""
+    weights = ~np.isnan(betas) / (ARRAY_VARIANCE + USUAL_SPREAD * np.nan_to_num(1 / depth))
+    median = weights[np.argsort(weights.sum(axis=1))[len(weights) // 2]]
+    reads, array = (
+        np.linalg.pinv(means.T * each @ means) for each in (median, (median > 0) / ARRAY_VARIANCE)
+    )
+    return np.diag(reads - array)
+
+
 def without_shallow(betas: Floats, depth: Floats) -> Floats:
     """The betas, missing where they have under ENOUGH_READS. Each sample keeps at least half of its own."""
     observed = np.ma.masked_invalid(np.where(np.isnan(betas), np.nan, depth))
