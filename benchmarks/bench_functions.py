@@ -1,6 +1,6 @@
 """The other Python functions.
 
-Simulated data with 12 cell types, in a warm process; "small" is 12 samples x 300 CpGs and "large" 10,000 x
+Simulated data with 12 cell types, in a warm process; "small" is 24 samples x 300 CpGs and "large" 10,000 x
 1,200. Plots include drawing to a PNG. Memory is what the call allocates. Most of these have no peer.
 """
 
@@ -120,7 +120,7 @@ def timed(works: dict[str, Work], size: str) -> Iterator[Row]:
 
 
 def rows() -> Iterator[Row]:
-    for size, n, n_cpgs in [("small", 12, 300), ("large", 10_000, 1200)]:
+    for size, n, n_cpgs in [("small", 24, 300), ("large", 10_000, 1200)]:
         reference = purified(n_cpgs, 12, seed=3)
         adata = mixtures(reference, n)
         yield from timed(of_results(adata, reference), size)

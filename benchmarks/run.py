@@ -5,6 +5,7 @@ python benchmarks/run.py core files   # only bench_core.py and bench_files.py
 """
 
 import importlib
+import logging
 import os
 import sys
 
@@ -42,6 +43,7 @@ def line(row: Row) -> str:
 
 
 def main() -> None:
+    logging.getLogger("methylod").disabled = True  # Its notices would land between the rows.
     if SHARED.is_dir():
         os.environ.setdefault("METHYLOD_DATA", str(SHARED / "downloads"))
     for name in sys.argv[1:] or sorted(path.stem.removeprefix("bench_") for path in HERE.glob("bench_*.py")):
