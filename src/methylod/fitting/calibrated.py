@@ -86,12 +86,9 @@ class Calibrated(ErrorModel):
             out.fill(rows, **found._asdict())
 
         stage.samples.in_blocks(of_block, "Computing intervals", stage.fitted)
-        depth = stage.samples.depth(stage.fitted) if len(stage.fitted) else None
-        added = (
-            0.0
-            if depth is None
-            else added_variance(reference.library, stage.samples.betas(stage.fitted), depth)
-        )
+        rows, added = stage.fitted, np.zeros(len(reference.cell_types))
+        if len(rows) and (depth := stage.samples.depth(rows)) is not None:
+            added = added_variance(reference.library, stage.samples.betas(rows), depth, stage.fractions[rows])
         return out, self._limits(errors, reference, Question(stage.samples.found), added)
 
     def _typical(self, errors: LibraryErrors, reference: Reference, question: Question) -> Variance:

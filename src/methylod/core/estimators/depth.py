@@ -51,14 +51,14 @@ def read_noise(
     return (np.nansum(squares * drawn, axis=1) / residual.clip(min=1e-300)).clip(max=1)
 
 
-def added_variance(means: Floats, betas: Floats, depth: Floats) -> Floats:
-    """What its reads add to the variance of each type's estimate, for the sample of median depth."""
-    weights = ~np.isnan(betas) / (ARRAY_VARIANCE + USUAL_SPREAD * np.nan_to_num(1 / depth))
-    median = weights[np.argsort(weights.sum(axis=1))[len(weights) // 2]]
-    reads, array = (
-        np.linalg.pinv(means.T * each @ means) for each in (median, (median > 0) / ARRAY_VARIANCE)
-    )
-    return np.diag(reads - array)
+def added_variance(means: Floats, betas: Floats, depth: Floats, fractions: Floats) -> Floats:
+    """What drawing reads adds to the variance of each type's estimate, for the sample of median depth."""
+    per_read = np.nan_to_num(1 / depth)
+    weights = ~np.isnan(betas) / (ARRAY_VARIANCE + USUAL_SPREAD * per_read)
+    median = np.argsort(weights.sum(axis=1))[len(weights) // 2]
+    weighted = means.T * weights[median]
+    influence = np.linalg.pinv(weighted @ means) @ weighted
+    return influence**2 @ (_spread(means, fractions[[median]])[0] * per_read[median])
 
 
 def without_shallow(betas: Floats, depth: Floats) -> Floats:
