@@ -161,7 +161,8 @@ def kind(path: Path) -> Kind:
         raise InputError(f"{path} is a tar archive. Unpack it and give the folder.")
     if b"\0" in start:
         raise InputError(
-            f"{path} is neither text nor an h5ad, Parquet, .rds or .rda file. Save it as one of these."
+            f"{path} holds NUL bytes, so it is neither text nor an h5ad, Parquet, .rds or .rda file. "
+            "Save it as one of these."
         )
     return "text"
 
