@@ -19,7 +19,7 @@ import methylod as ml
 from methylod.io import _convert, zarr_output
 from methylod.io.idat import cohort
 from methylod.io.streaming import stream
-from methylod.io.text import line_filter, matrix, sniffing
+from methylod.io.text import line_filter, sniffing
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*zarr")
 
@@ -197,7 +197,7 @@ def test_the_disk_space_is_checked_first(tmp_path, betas, monkeypatch, arrays, f
 def test_the_matrix_is_never_held(tmp_path, monkeypatch, transposed):
     monkeypatch.setattr(_convert, "BLOCK_VALUES", 20_000)
     monkeypatch.setattr(line_filter, "CHUNK", 1 << 16)
-    monkeypatch.setattr(matrix, "BATCH", 1 << 16)
+    monkeypatch.setattr("methylod.io.text.rows.BATCH", 1 << 16)
     monkeypatch.setattr(sniffing, "_HEAD_BYTES", 1 << 16)
     names = [[f"cg{n:08}" for n in range(2000)], [f"S{n}" for n in range(1000)]]
     rows, columns = names[::-1] if transposed else names

@@ -2,6 +2,8 @@
 
 import gzip
 import io
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -98,3 +100,9 @@ def test_the_command_exits_2_and_writes_nothing(cli, tmp_path, betas):
         in cli("run", tmp_path / "cut.csv.gz", "-o", tmp_path / "out", code=2).stderr
     )
     assert not (tmp_path / "out").exists()
+
+
+def test_numba_is_not_loaded_while_the_input_is_read():
+    """Its 50 MB would come on top of the reader's peak."""
+    code = "import sys, methylod as ml; ml.references.load('blood-epic'); print('numba' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

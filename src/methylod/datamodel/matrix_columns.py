@@ -8,7 +8,7 @@ import pandas as pd
 
 from methylod.parallel import blocks
 
-BLOCK_CELLS = 1 << 21
+BLOCK_CELLS = 1 << 20
 READ_AHEAD = 4  # How many blocks may be read at once, where the storage makes that cheaper.
 # A dense, sparse, HDF5, zarr or Dask matrix. These share no type.
 Matrix: TypeAlias = Any

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -67,12 +68,12 @@ class Matching:
     def is_one_to_one(self) -> bool:
         return len(self.groups) == self.groups.max(initial=-1) + 1
 
-    @property
+    @cached_property
     def firsts(self) -> np.ndarray:
         """Each group's first member."""
         return np.flatnonzero(np.diff(np.maximum.accumulate(self.groups), prepend=-1))
 
-    @property
+    @cached_property
     def group_names(self) -> pd.Index:
         """Each group's name: that of its first member, without the suffix."""
         return pd.Index(_without_suffix(self.names.take(self.firsts)).to_pandas())
@@ -154,7 +155,11 @@ def matrix_of(layers: Mapping[str, Matrix], layer: str | None, main: Callable[[]
         raise unknown("layer", layer, names)
     matrix = main() if layer is None else layers[layer]
     if getattr(matrix, "shape", ()) is None or matrix is None:  # anndata 0.12.0 saves no X as an empty one.
-        raise InputError(f"The AnnData has no X. Name the layer of betas: {listed(names) or 'it has none'}.")
+        raise InputError(
+            f"The AnnData has no X. Name the layer of betas with --layer (layer= in Python): {listed(names)}."
+            if names
+            else "The AnnData has no X and no layers. Save it with the betas as X."
+        )
     return matrix
 
 

@@ -16,13 +16,12 @@ from methylod.core.estimators.projection import aliased_types
 from methylod.core.gather import gather
 from methylod.datamodel.probes import extract
 from methylod.datamodel.reference import Reference
-from methylod.datamodel.scale import HIGHEST, check_betas
+from methylod.datamodel.scale import DEPTH, HIGHEST, check_betas
 from methylod.errors import InputError, listed
 from methylod.parallel import blocks, each
 
 Result = TypeVar("Result")
 
-DEPTH = "depth"  # The layer of sequenced samples' read counts.
 _ABOVE_ZERO = float(np.finfo(np.float64).tiny)
 _VALUES_A_BLOCK = 150_000  # About what a core's cache holds.
 

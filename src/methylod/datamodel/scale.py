@@ -7,11 +7,18 @@ import numpy as np
 from methylod.errors import InputError
 from methylod.options import Scale
 
+DEPTH = "depth"  # The layer of sequenced samples' read counts.
 # Batch correction leaves betas slightly outside [0, 1].
 LOWEST, HIGHEST = -0.1, 1.1
 LARGEST_M = 30
 # A few M-values or percentages may all lie between 0 and 1 by chance.
 FEWEST_TO_JUDGE = 20
+
+
+def _like_betas(values: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """Which rows, with these least and greatest values, can only be betas."""
+    are_many = np.isfinite(values).sum(axis=1) >= FEWEST_TO_JUDGE
+    return np.asarray((low >= LOWEST) & (high <= HIGHEST) & (high > low) & are_many)
 
 
 def check_betas(values: np.ndarray, rows: Sequence[str], row_kind: str = "sample") -> None:
@@ -27,12 +34,16 @@ def check_betas(values: np.ndarray, rows: Sequence[str], row_kind: str = "sample
     found = f"Values reach {worst:.4g} in {row_kind} {rows[row]}"
     outside = np.mean((values[row] < LOWEST) | (values[row] > HIGHEST)) / np.mean(~np.isnan(values[row]))
     typical = np.median(np.abs(values[row][~np.isnan(values[row])]))  # M-values may be infinite.
-    if outside > 0.1 and low[row] < LOWEST and typical < LARGEST_M:
-        scale, looks = "m", "M-values"
-    elif outside > 0.1 and low[row] >= 0 and high[row] <= 100 * HIGHEST:
-        scale, looks = "percent", "percentages"
-    else:
-        raise InputError(f"{found}; betas lie between 0 and 1. Leave missing values empty or NA.")
+    looks_like_m = low[row] < LOWEST and typical < LARGEST_M
+    if outside <= 0.1 or not (looks_like_m or (low[row] >= 0 and high[row] <= 100 * HIGHEST)):
+        raise InputError(
+            f"{found}; betas lie between 0 and 1. Leave missing values empty or NA, and remove any totals."
+        )
+    if (like_betas := _like_betas(values, low, high)).any():
+        raise InputError(
+            f"{found}, but {rows[like_betas.argmax()]} has betas. Use one scale, and remove any totals."
+        )
+    scale, looks = ("m", "M-values") if looks_like_m else ("percent", "percentages")
     option = (
         f"Pass --scale {scale} (scale='{scale}' to ml.io.read), or convert"
         if row_kind == "sample"
@@ -45,9 +56,7 @@ def to_betas(values: np.ndarray, scale: Scale, samples: Sequence[str]) -> np.nda
     """Betas from samples x CpGs on a stated scale: 2^M / (2^M + 1) (Du 2010), or percent / 100."""
     if scale != "beta" and np.isfinite(values).any():
         low, high = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
-        like_betas = (low >= LOWEST) & (high <= HIGHEST) & (high > low)
-        like_betas &= np.isfinite(values).sum(axis=1) >= FEWEST_TO_JUDGE
-        if like_betas.any():
+        if (like_betas := _like_betas(values, low, high)).any():
             raise InputError(
                 f"The values of sample {samples[like_betas.argmax()]} lie between 0 and 1, so they look like "
                 f"betas already. Leave out --scale {scale}."

@@ -16,8 +16,9 @@ import pandas as pd
 from anndata import AnnData
 
 from methylod import parallel
-from methylod.datamodel.probes import canonical
+from methylod.datamodel.probes import match
 from methylod.datamodel.results import READER_QC
+from methylod.datamodel.scale import DEPTH
 from methylod.errors import InputError
 from methylod.files import PathLike, atomic
 from methylod.io import idat, zarr_output
@@ -30,7 +31,7 @@ from methylod.io._read import (
     read_folder,
     request_for,
 )
-from methylod.io.blocks import DEPTH, Block, Request, as_betas, joined, sample_table
+from methylod.io.blocks import Block, Request, as_betas, joined, sample_table
 from methylod.io.idat.manifests import manifest_files
 from methylod.io.sample_rows import SampleRows
 from methylod.io.sheets.sample_sheets import Table, check_sheet
@@ -56,9 +57,7 @@ def _check_space(folder: Path, size: int) -> None:
 
 def _by_cpg(first: Block, blocks: Iterator[Block], request: Request, path: Path, samples: AnnData) -> None:
     names = first.all_names()
-    keys = canonical(names)
-    shape = samples.n_obs, keys[keys != ""].nunique()
-    del keys
+    shape = samples.n_obs, len(match(names, None).library)
     _check_space(path.parent, shape[0] * shape[1] * _STORED * (1 if first.depth is None else 2))
     store, tables, masked = zarr_output.Store(path, shape), [], np.zeros(shape[0], np.int64)
     betas = beta_blocks(chain([first], blocks), names, request)
@@ -87,7 +86,7 @@ class _Transposer:
 
     def keep(self, block: Block, n_samples: int) -> Block:
         """Put some samples' betas on disk, of about `n_samples` in all, and return the rest of the block."""
-        names, start = pd.Index(block.names), len(self.betas)
+        names, start = block.names, len(self.betas)
         if not start:
             matrices = 1 if block.depth is None else 2
             _check_space(self.path.parent, n_samples * len(names) * matrices * (_STORED + _WAITING))
@@ -116,7 +115,8 @@ class _Transposer:
 
 def _by_sample(first: Block, blocks: Iterator[Block], request: Request, rows: _Transposer) -> AnnData:
     count = max(len(first.samples), len(first.all_names()))
-    kept = joined(rows.keep(as_betas(block, request), count) for block in chain([first], blocks))
+    found = match(first.names, None)
+    kept = joined(rows.keep(as_betas(block, request, found), count) for block in chain([first], blocks))
     return sample_table(kept)
 
 

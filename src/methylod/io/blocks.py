@@ -7,13 +7,13 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from anndata import AnnData
 
 from methylod import parallel
-from methylod.datamodel.probes import Names, average, canonical, match, texts
+from methylod.datamodel.probes import Matching, Names, average, canonical, match, texts
 from methylod.datamodel.results import READER_QC
-from methylod.datamodel.samples import DEPTH
-from methylod.datamodel.scale import to_betas
+from methylod.datamodel.scale import DEPTH, to_betas
 from methylod.datamodel.variables import storable
 from methylod.errors import InputError, listed
 from methylod.io.csv_output import unguarded
@@ -47,6 +47,8 @@ class Request:
 
     def positions(self, names: Names) -> np.ndarray:
         """Which of these names a reader should keep."""
+        if self.probes is None:
+            return np.flatnonzero(pc.not_equal(texts(names), ""))
         return match(names, self.probes).positions
 
 
@@ -99,7 +101,7 @@ class Block:
         check_sample_count(len(self.samples), self.source)
         names = pd.Index([unguarded(str(name).strip()) for name in self.samples])
         if names.empty:
-            raise InputError(f"{self.source} holds no samples.")
+            raise InputError(f"{self.source} holds no samples. Write it again.")
         if not names.is_unique:
             repeated = listed(names[names.duplicated()].unique())
             raise InputError(f"{self.source} repeats these names: {repeated}. Make each one different.")
@@ -154,9 +156,12 @@ def joined(blocks: Iterable[Block]) -> Block:
     )
 
 
-def as_betas(block: Block, request: Request) -> Block:
-    """On the scale of betas, with replicates averaged, and with the library's order and spelling."""
-    found, samples = match(block.names, request.probes), block.sample_names
+def as_betas(block: Block, request: Request, found: Matching | None = None) -> Block:
+    """On the scale of betas, with replicates averaged, and with the library's order and spelling.
+
+    `found` spares matching the names again for each block of samples.
+    """
+    found, samples = found or match(block.names, request.probes), block.sample_names
     try:
         betas = to_betas(block.take(found.positions).values, block.scale or request.scale, samples)
     except InputError as error:

@@ -13,7 +13,7 @@ from anndata import AnnData
 from methylod import outputs
 from methylod.datamodel.probes import canonical
 from methylod.datamodel.results import READER_QC, checked_findings
-from methylod.datamodel.samples import DEPTH
+from methylod.datamodel.scale import DEPTH
 from methylod.datamodel.variables import storable
 from methylod.errors import InputError, listed
 from methylod.io.blocks import check_sample_count

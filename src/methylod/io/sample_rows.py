@@ -27,7 +27,7 @@ class SampleRows:
 
     def columns_of(self, names: pd.Index) -> np.ndarray:
         """Where these CpGs stand. New ones go to the end."""
-        if not names.equals(self._latest):
+        if names is not self._latest and not names.equals(self._latest):
             keys = canonical(names)
             is_new = self._keys.get_indexer(keys) < 0
             if is_new.any():

@@ -14,8 +14,7 @@ from methylod.datamodel.cell_types import pooled_names
 from methylod.datamodel.probe_names import holds_probes
 from methylod.datamodel.probes import match
 from methylod.datamodel.reference import MOST_TYPES, Reference
-from methylod.datamodel.samples import DEPTH
-from methylod.datamodel.scale import check_betas
+from methylod.datamodel.scale import DEPTH, check_betas
 from methylod.docstrings import with_shared_parameters
 from methylod.errors import InputError, listed
 from methylod.files import PathLike

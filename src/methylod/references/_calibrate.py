@@ -10,7 +10,8 @@ from methylod import parallel
 from methylod.datamodel.controls import ControlSet
 from methylod.datamodel.layered import Layered
 from methylod.datamodel.reference import Reference
-from methylod.datamodel.samples import DEPTH, Samples
+from methylod.datamodel.samples import Samples
+from methylod.datamodel.scale import DEPTH
 from methylod.datamodel.truth import with_lineages
 from methylod.errors import InputError, listed
 from methylod.fitting.calibration import FEWEST_CONTROLS, Calibration

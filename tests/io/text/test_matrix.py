@@ -18,7 +18,7 @@ from paths import FAULTS
 
 import methylod as ml
 from methylod.io import blocks
-from methylod.io.text import line_filter, matrix, sniffing
+from methylod.io.text import line_filter, rows, sniffing
 
 
 @pytest.fixture(scope="module")
@@ -306,6 +306,12 @@ BAD = {
     "a word in the first row": (GOOD.replace("0.2", "failed"), "line 2 .*'failed'"),
     "sentinel": (GOOD.replace("0.4", "-999"), "-999 in sample B"),
     "repeated probe": (GOOD + "CG0002,0.3,0.5\n", "lines 3 and 5: probe CG0002 is repeated with different"),
+    "one sample in percent": (
+        "cpg,A,B\n"
+        + "".join(f"cg{n:04},0.{n},{n}\n" for n in range(1, 31)).replace("cg0001,", "cg0001_TC21,")
+        + "".join(f"cg0001_BC2{n},0.{n},{n}\n" for n in range(1, 31)),
+        "in sample B, but A has betas",
+    ),
     "repeated sample": (GOOD.replace("B", "A"), "repeats these names: A"),
     "cut line": (GOOD + "cg0004,0.", "line 5: .* truncated"),
     "cut transposed": ("id,cg0001,cg0002\nA,0.1,0.2\nB,0.1", "line 3: .* truncated"),
@@ -400,7 +406,7 @@ def test_any_library_is_found_across_any_chunk_edges(
     )
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(line_filter, "CHUNK", chunk)
-        patch.setattr(matrix, "BATCH", chunk)
+        patch.setattr(rows, "BATCH", chunk)
         adata = ml.io.read(path, probes=names[::-2])
     np.testing.assert_array_equal(adata.X, frame.loc[names[::-2]].T)
 

@@ -14,10 +14,11 @@ from anndata.io import read_elem, sparse_dataset
 from methylod.datamodel.matrix_columns import Matrix, in_memory, take_tile, tiles
 from methylod.datamodel.probes import matrix_of, texts
 from methylod.datamodel.results import READER_QC, checked_findings
+from methylod.datamodel.scale import DEPTH
 from methylod.errors import InputError
 from methylod.io import compression
 from methylod.io.binary.data_frames import names_probes
-from methylod.io.blocks import DEPTH, Block, Request
+from methylod.io.blocks import Block, Request
 from methylod.io.sheets.sample_sheets import INPUT_NOTES
 
 
@@ -109,5 +110,5 @@ def read_store(path: Path, request: Request) -> Iterator[Block]:
         raise
     except (OSError, KeyError, ValueError, RuntimeError, TypeError) as error:
         raise InputError(
-            f"{path} cannot be read as an AnnData; it may be truncated or damaged: {error}"
+            f"{path} cannot be read as an AnnData; it may be truncated or damaged ({error}). Copy it again."
         ) from error

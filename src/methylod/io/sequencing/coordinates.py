@@ -19,7 +19,7 @@ from methylod.io.idat import manifests
 from methylod.io.idat.manifest_csv import COORDINATES
 from methylod.io.sequencing.sites import Places, Sites, chromosome_key
 from methylod.io.sheets.sample_sheets import Table, column_called, described, read_sheet
-from methylod.io.text.matrix import rows_of
+from methylod.io.text.rows import rows_of
 from methylod.io.text.sniffing import sniff
 
 log = logging.getLogger("methylod")
@@ -63,7 +63,7 @@ def _table(source: Table, request: Request) -> pd.DataFrame:
     columns = [n for n, name in enumerate(header) if column_called(pd.DataFrame(columns=[name]), *_WANTED)]
     probes, rows = [], []
     for batch in rows_of(layout, request):
-        for name, number, line in zip(*batch, strict=True):
+        for name, number, line in zip(*(column.tolist() for column in batch), strict=True):
             cells = dialect.split(line.decode(errors="replace"), layout.separator, f"{source}, line {number}")
             probes.append(name)
             rows.append([cells[column] if column < len(cells) else "" for column in columns])

@@ -6,7 +6,7 @@ import numpy as np
 from anndata import AnnData
 
 from methylod.datamodel.results import OK, READER_QC
-from methylod.datamodel.samples import DEPTH
+from methylod.datamodel.scale import DEPTH
 from methylod.errors import listed
 from methylod.io.blocks import Block
 from methylod.io.sequencing import pooling

@@ -22,13 +22,19 @@ _LEADING = " \t\"'\ufeff"  # What may stand before a name in its field.
 def too_long(path: Path, line: int) -> InputError:
     return InputError(
         f"{path}, line {line:,} is longer than {LONGEST_LINE >> 20} MB. Check that the file is a table with "
-        "line breaks, or split it by samples."
+        "line breaks. Save a table that is so wide as h5ad or Parquet."
     )
 
 
 def are_filled(lines: pa.Array) -> np.ndarray:
     """Which lines hold more than padding and separators."""
     return np.array(pc.match_substring_regex(lines, _CONTENT), bool)
+
+
+def last_filled(lines: pa.Array) -> int | None:
+    if are_filled(lines[-1:])[0]:
+        return len(lines) - 1
+    return next(iter(np.flatnonzero(are_filled(lines))[::-1].tolist()), None)
 
 
 def _chunks(path: Path) -> Iterator[tuple[int, pa.LargeBinaryArray]]:

@@ -28,14 +28,15 @@ def _regular(line: bytes, number: int, layout: Layout) -> bytes:
     return separator.join(safe).encode(errors="surrogateescape")
 
 
-def cells_of(lines: list[bytes], numbers: list[int], layout: Layout, columns: np.ndarray) -> pa.Array:
+def cells_of(lines: pa.Array, numbers: np.ndarray, layout: Layout, columns: np.ndarray) -> pa.Array:
     """The cells of some columns, row by row. Arrow's CSV reader is slow on tables of very many columns."""
-    fields = pc.split_pattern(pa.array(lines, pa.large_binary()), layout.separator)
+    fields = pc.split_pattern(lines, layout.separator)
     # Most lines need no more. Quotation marks that hold a separator change a line's count of them.
-    odd = set(np.flatnonzero(pc.list_value_length(fields).to_numpy() != layout.width).tolist())
-    if odd:
-        lines = [_regular(line, numbers[n], layout) if n in odd else line for n, line in enumerate(lines)]
-        fields = pc.split_pattern(pa.array(lines, pa.large_binary()), layout.separator)
+    odd = pc.list_value_length(fields).to_numpy() != layout.width
+    if odd.any():
+        pairs = zip(lines.filter(odd).to_pylist(), numbers[odd].tolist(), strict=True)
+        mended = pa.array([_regular(line, number, layout) for line, number in pairs], lines.type)
+        fields = pc.split_pattern(pc.replace_with_mask(lines, odd, mended), layout.separator)
     return fields.flatten().take((layout.width * np.arange(len(lines))[:, None] + columns).ravel())
 
 

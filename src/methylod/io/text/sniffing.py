@@ -72,7 +72,7 @@ def _head(path: Path) -> tuple[list[tuple[int, bytes]], list[str]]:
         if _is_enough(sizes):
             break
         if number > MOST_PREAMBLE_LINES:
-            raise InputError(f"{path} has no table in its first {MOST_PREAMBLE_LINES:,} lines.")
+            raise InputError(f"{path} has no table in its first {MOST_PREAMBLE_LINES:,} lines. Remove them.")
     return head, geo_lines
 
 
