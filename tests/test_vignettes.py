@@ -7,6 +7,8 @@ import pytest
 from matplotlib import pyplot
 from sampling import Z
 
+import methylod as ml
+
 VIGNETTES = Path(__file__).resolve().parents[1] / "vignettes"
 
 
@@ -47,3 +49,13 @@ def test_case_control(shared, run):
     assert table.loc["NK", "censored"] > 0.5
     assert abs(found["correlation"]) > 0.9
     assert found["adjusted"] < found["unadjusted"] / 2
+
+
+def test_own_controls(shared, run):
+    found = run("own_controls")
+    plain, calibrated = found["scores"].values()
+    assert calibrated["rmse"] < plain["rmse"]
+    assert calibrated["width"] < plain["width"]
+    assert ml.get.qc(found["samples"])["likeness"].median() > 0.9
+    assert "on 9 controls" in found["mixtures"].uns["proportions"]["calibration"]["summary"]
+    assert Path("our-lab.h5ad").exists()

@@ -148,6 +148,7 @@ def test_a_noisy_count_in_percent_with_gaps_corrects_its_sums(lab):
     assert rmse(samples, ["Neu", "Mono"]) < rmse(plain, ["Neu", "Mono"]) / 2
     before, after = judged([plain]), judged([samples])
     assert after["width"] <= before["width"]
+    assert not samples.uns["proportions"]["calibration"]["controls"]["outlier"].any()
     assert after["covered"] >= at_least(0.95, after["n"])
     # The count says nothing on how lymphocytes divide.
     shares = [each.obsm["proportions"].eval("CD4T / (CD4T + CD8T)") for each in (plain, samples)]
@@ -367,3 +368,12 @@ def test_the_commands(lab, tmp_path):
     assert (direct / "uncorrected.csv").read_text() == (later / "proportions.csv").read_text()
     assert (direct / "proportions.csv").read_text() != (later / "proportions.csv").read_text()
     assert not (later / "uncorrected.csv").exists()
+
+
+def test_a_failed_array_among_the_controls_is_named_and_left_out(lab, caplog):
+    controls, samples = lab.samples(8, "c"), lab.samples(5)
+    controls.X[0] = lab.rng.random(controls.n_vars)
+    with caplog.at_level(logging.WARNING, "methylod"):
+        found = ml.run(samples, lab.reference, mixtures=controls, copy=True)
+    assert "fit the library poorly: c0" in caplog.text
+    assert_same(found, ml.run(samples, lab.reference, mixtures=controls[1:].copy(), copy=True))

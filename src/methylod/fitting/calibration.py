@@ -2,7 +2,7 @@
 
 import logging
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,9 @@ import pandas as pd
 from methylod.core.controls import screening
 from methylod.core.controls.correction import Cases, Controls, Corrected, Correction, Default, shared_cpgs
 from methylod.core.controls.prediction import Truth
+from methylod.core.estimators.depth import read_noise
 from methylod.core.estimators.hierarchy import Uncertainty
+from methylod.core.jit import Floats
 from methylod.core.stats.ratios import JointError
 from methylod.datamodel import results
 from methylod.datamodel.controls import ControlSet
@@ -29,28 +31,41 @@ _SAME_BETA = 0.002  # What rounding may do to a control that is met again among 
 _BLANKS = 15
 
 
+def _usable(stage: Stage) -> np.ndarray:
+    """The controls with estimates. A poor fit is a bad array, unless it is usual in this laboratory."""
+    names, rows = stage.samples.names, stage.fitted
+    if len(rows) < FEWEST_CONTROLS:
+        raise InputError(
+            f"Only {len(rows)} of the {len(names)} controls have enough of the CpGs of "
+            f"{stage.reference.name} for an estimate, and {FEWEST_CONTROLS} are needed. Add controls."
+        )
+    if len(good := rows[~stage.fits_poorly[rows]]) >= max(FEWEST_CONTROLS, len(rows) / 2):
+        rows = good
+    if len(others := names.delete(rows)):
+        log.warning("Left out controls that have too few CpGs or fit the library poorly: %s.", listed(others))
+    return rows
+
+
 class Calibration:
     """What a reference's controls say about one estimator."""
 
     def __init__(self, reference: Reference, given: ControlSet, settings: Settings) -> None:
         errors = library_errors(reference, settings.estimate)
         self._means, self._settings, self._given = reference.library, settings, given
-        uncertainty = partial(errors.uncertainty, alpha=settings.alpha, beta=settings.beta)
+
+        def uncertainty(
+            betas: Floats, fractions: Floats, weights: Floats | None, reads: Floats | None
+        ) -> Uncertainty:
+            return errors.uncertainty(betas, fractions, weights, settings.alpha, settings.beta, reads)
+
         constraint = settings.constraint if settings.estimate.constrained else "one"
         self._default = Default(self._means, errors.pure, uncertainty, settings.alpha, constraint)
 
         stage = fit_stage(
             Samples(given.adata, reference), settings.estimate, np.zeros(len(given.truth), bool)
         )
-        self._truth = given.truth.iloc[stage.fitted]
-        if len(self._truth) < FEWEST_CONTROLS:
-            raise InputError(
-                f"Only {len(self._truth)} of the {len(given.truth)} controls have enough of the CpGs of "
-                f"{reference.name} for an estimate, and a calibration needs {FEWEST_CONTROLS}. Add controls."
-            )
-        if len(unfitted := given.truth.index.difference(self._truth.index)):
-            log.warning("Left out controls that have too few CpGs: %s.", listed(unfitted))
-        cases = self._cases_of(stage, stage.fitted, stage.samples.betas(stage.fitted))
+        rows = _usable(stage)
+        self._truth, cases = given.truth.iloc[rows], self._cases_of(stage, rows, stage.samples.betas(rows))
         check_usable(reference, shared_cpgs(cases.betas))
         self._controls = Controls.of(self._means, cases, Truth(given.sums, self._truth.to_numpy()))
         self._outlying = screening.outliers(self._controls, self._default)
@@ -58,14 +73,18 @@ class Calibration:
         self._refuse_unrelated(trusted)
         self._correction = Correction(trusted, self._default)
 
-    def _cases(self, betas: np.ndarray, fractions: np.ndarray, weights: np.ndarray | None) -> Cases:
-        return Cases(betas, weights, fractions, self._default.uncertainty(betas, fractions, weights))
+    def _cases(
+        self, betas: Floats, fractions: Floats, precisions: Floats | None = None, depth: Floats | None = None
+    ) -> Cases:
+        weights = self._settings.estimate.weights(self._means, betas, fractions, precisions)
+        reads = None if depth is None else read_noise(self._means, betas, depth, fractions, weights)
+        return Cases(
+            betas, weights, reads, fractions, self._default.uncertainty(betas, fractions, weights, reads)
+        )
 
-    def _cases_of(self, stage: Stage, rows: np.ndarray, betas: np.ndarray) -> Cases:
-        fractions = stage.fractions[rows]
-        estimate = self._settings.estimate
-        precisions = stage.samples.precisions(estimate, rows, betas)
-        return self._cases(betas, fractions, estimate.weights(self._means, betas, fractions, precisions))
+    def _cases_of(self, stage: Stage, rows: np.ndarray, betas: Floats) -> Cases:
+        precisions = stage.samples.precisions(self._settings.estimate, rows, betas)
+        return self._cases(betas, stage.fractions[rows], precisions, stage.samples.depth(rows))
 
     def _refuse_unrelated(self, trusted: Controls) -> None:
         if found := screening.unrelated(trusted):
@@ -181,9 +200,7 @@ class Calibration:
         fractions = estimate(self._means, betas)
         if np.isnan(fractions).any() or not self._correction.measured_alone[cell_type]:
             return 0.0, 0.0
-        blanks = self._correction(
-            self._cases(betas, fractions, estimate.weights(self._means, betas, fractions))
-        )
+        blanks = self._correction(self._cases(betas, fractions))
         return float(np.median(blanks.error.lob[:, cell_type])), float(np.median(blanks.likeness))
 
 

@@ -23,13 +23,14 @@ class Cases(NamedTuple):
 
     betas: Floats
     weights: Floats | None
+    read_noise: Floats | None  # The share of each sequenced sample's scatter that comes from its reads.
     fractions: Floats
     error: Uncertainty
 
     def take(self, rows: np.ndarray) -> "Cases":
-        weights = None if self.weights is None else self.weights[rows]
+        weights, reads = (None if part is None else part[rows] for part in (self.weights, self.read_noise))
         error = Uncertainty._make(part[rows] for part in self.error)
-        return Cases(self.betas[rows], weights, self.fractions[rows], error)
+        return Cases(self.betas[rows], weights, reads, self.fractions[rows], error)
 
 
 class Default(NamedTuple):
@@ -37,7 +38,8 @@ class Default(NamedTuple):
 
     means: Floats
     pure: Floats  # Types x types x types: the error of a new donor's pure sample of each type.
-    uncertainty: Callable[[Floats, Floats, Floats | None], Uncertainty]  # Of betas, fractions and weights.
+    # From betas, fractions, weights and the share of read noise.
+    uncertainty: Callable[[Floats, Floats, Floats | None, Floats | None], Uncertainty]
     alpha: float
     constraint: Constraint
 
@@ -135,7 +137,9 @@ class Correction:
         """
         betas, variance = cases.betas.copy(), diagonal(cases.error.covariance)
         betas[:, self._cpgs] -= self._signature.expected(fractions)
-        cleaned = self._default.uncertainty(betas, cases.fractions, cases.weights).covariance
+        cleaned = self._default.uncertainty(
+            betas, cases.fractions, cases.weights, cases.read_noise
+        ).covariance
         shared = 1 - diagonal(cleaned).sum(axis=1) / variance.sum(axis=1)
         most = (2 * np.sqrt(variance) / np.abs(step).clip(min=1e-12)).min(axis=1)
         return np.minimum(np.fmax(has_pattern, shared), most)
@@ -155,7 +159,9 @@ class Correction:
         observed, sums = ~np.isnan(cases.betas[:, self._cpgs]), self._sums
         fits = self._fits(cases, observed)
         resemblance = self._signature.resemblance(fits.fractions, fits.residuals, observed)
-        predicted = self._predictor(fits, cases.error.covariance, resemblance.novelty.clip(1, _MOST_NOVELTY))
+        predicted = self._predictor.true_values(
+            fits, cases.error.covariance, resemblance.novelty.clip(1, _MOST_NOVELTY)
+        )
         # The members of a sum keep their proportions, and a type in no sum is not moved.
         spread = (cases.fractions + _TRACE)[:, :, None] * sums.T
         gain = spread @ np.linalg.pinv(sums @ spread, rcond=1e-10, hermitian=True)
@@ -184,22 +190,24 @@ class Correction:
         old, like = cases.error, likeness[:, None] * self._touched
         interval, blank = (NormalDist().inv_cdf(1 - self._default.alpha / sides) for sides in (2, 1))
         deviation = np.sqrt(diagonal(covariance).clip(min=0))
+        ratio = deviation / np.sqrt(diagonal(old.covariance)).clip(min=1e-12)
 
-        def mixed(new: Floats, default: Floats, quantile: float) -> Floats:
+        widest = np.sqrt((self._sums * self._predictor.most[:, None]).max(axis=0))
+
+        def mixed(default: Floats, quantile: float, bias: Floats | float = 0.0) -> Floats:
+            # The default model knows what a constraint or a blank takes off an error, so it sets the most.
+            # A type that was only measured within a sum keeps that model's shape altogether.
+            own = bias + np.minimum(quantile * deviation, ratio.clip(min=1) * default)
+            new = np.where(self.measured_alone, own, ratio.clip(max=widest) * default)
             return np.sqrt(like * new**2 + (1 - like) * default**2 + (quantile * between) ** 2)
 
         down, up = cases.fractions - old.lower, old.upper - cases.fractions
         # A bound that stopped at 0 or 1 says too little about how far it would reach from another estimate.
-        down, up = (
-            np.where(old.lower > 0, down, np.maximum(down, up)),
-            np.where(old.upper < 1, up, np.maximum(down, up)),
-        )
-        lower = (fractions - mixed(interval * deviation, down, interval)).clip(0, 1)
-        upper = np.maximum((fractions + mixed(interval * deviation, up, interval)).clip(max=1), fractions)
-        # An abundant type's error overstates that of its blank, which the default model knows better.
-        growth = (deviation / np.sqrt(diagonal(old.covariance)).clip(min=1e-12)).clip(min=1)
-        of_blank = self._blank_level + np.minimum(blank * deviation, growth * old.lob)
-        lob = mixed(of_blank, old.lob, blank).clip(max=1)
+        longer = np.maximum(down, up)
+        down, up = np.where(old.lower > 0, down, longer), np.where(old.upper < 1, up, longer)
+        lower = (fractions - mixed(down, interval)).clip(0, 1)
+        upper = np.maximum((fractions + mixed(up, interval)).clip(max=1), fractions)
+        lob = mixed(old.lob, blank, self._blank_level).clip(max=1)
         lod = np.maximum(old.lod * lob / old.lob.clip(min=1e-12), lob).clip(max=1)
         weight = likeness[:, None, None]
         covariance = (

@@ -67,15 +67,15 @@ class Predictor:
     """
 
     def __init__(self, fits: Fits, default: Floats, pure: Floats, truth: Truth) -> None:
-        self._sums, self._is_count, known = truth.sums, truth.is_count, ~np.isnan(truth.values)
+        self._sums, known = truth.sums, ~np.isnan(truth.values)
         sums, values = known[:, :, None] * truth.sums, np.nan_to_num(truth.values)
         n_types = sums.shape[2]
         # A count may leave out cells that the library lacks, so its total need not be 1.
         totals = _totals(sums, values)
         found = totals[~np.isnan(totals)] if not np.isnan(totals).all() else np.ones(1)
-        self.total = float(np.median(found))
-        self._total_variance = float(np.mean((found / self.total - 1) ** 2))
-        values = values / np.nan_to_num(totals, nan=self.total)[:, None]
+        self._total = float(np.median(found))
+        self._total_variance = float(np.mean((found / self._total - 1) ** 2))
+        values = values / np.nan_to_num(totals, nan=self._total)[:, None]
 
         self._size = max(float((fits.residuals**2).sum(axis=1).mean()), 1e-12)
         self._patterns = _patterns(fits.residuals) / np.sqrt(self._size)
@@ -87,10 +87,8 @@ class Predictor:
         noise, errors = self._noise(design, default), known * (fits.fractions @ truth.sums.T - values)
         self._regression = Regression(design, priors, sums, errors, noise)
 
-        self.misses, variances = self._regression.left_out()
-        self.surprise = np.divide(
-            self.misses**2, variances, out=np.zeros_like(errors), where=variances > 1e-12
-        )
+        misses, variances = self._regression.left_out()
+        self.surprise = np.divide(misses**2, variances, out=np.zeros_like(errors), where=variances > 1e-12)
         counts = known.sum(axis=0)
         self._factors = (_POOLED_CONTROLS + self.surprise.sum(axis=0)) / (_POOLED_CONTROLS + counts)
         self._noise_factors = self._regression.noise_factor * self._factors
@@ -102,6 +100,12 @@ class Predictor:
             self._noise_factors = np.minimum(
                 self._noise_factors, (self._noise_factors - counting).clip(min=1)
             )
+        # Unless the controls' errors are larger, the default variance grows by no more than that of a mean.
+        self.most = self._noise_factors.clip(min=1)
+        if not truth.is_count:
+            squares = errors**2 / diagonal(truth.sums @ default @ truth.sums.T).clip(min=1e-12)
+            self.most = np.maximum(self.most, squares.sum(axis=0) / counts.clip(min=1))
+        self.most *= 1 + 1 / counts.clip(min=1)
         self.blank_level = self._pull(fits, priors, usual, counts) * level
 
     def _pull(self, fits: Fits, priors: Floats, usual: Floats, counts: np.ndarray) -> Floats:
@@ -128,8 +132,7 @@ class Predictor:
         even = (np.eye(n_types) - 1 / n_types) * np.trace(self._typical) / (n_types - 1)
         return (_of_shares(default, design.features[:, :n_types]) + even) / 2
 
-    def __call__(self, fits: Fits, default: Floats, novelty: Floats | None = None) -> Prediction:
-        """The variance grows by each sample's `novelty`, which is 1 for one that is as the controls are."""
+    def _predicted(self, fits: Fits, default: Floats, noise_factors: Floats) -> Prediction:
         design, regression, sums = self._design(fits), self._regression, self._sums
         values = combined(fits.fractions - regression.mean(design), sums.T)
         unseen = (self._unseen(fits, design) - self._usually_unseen).clip(min=0)[:, None, None]
@@ -137,12 +140,19 @@ class Predictor:
             regression.covariance(design) + unseen * regression.prior_factor * _PATTERN_SHARE * self._typical
         )
         covariance = self._total_variance * values[:, :, None] * values[:, None, :]
-        for part, factors in ((own, self._factors), (self._noise(design, default), self._noise_factors)):
+        for part, factors in ((own, self._factors), (self._noise(design, default), noise_factors)):
             covariance += sums @ part @ sums.T * np.sqrt(np.outer(factors, factors))
-        if novelty is not None:
-            covariance *= novelty[:, None, None]
-        if self._is_count:  # Nor does the doubt that noisy counts leave widen the default model's error.
-            most = self._noise_factors.clip(min=1) * diagonal(sums @ default @ sums.T)
-            scale = np.sqrt((most / diagonal(covariance).clip(min=1e-12)).clip(max=1))
-            covariance *= scale[:, :, None] * scale[:, None, :]
-        return Prediction(self.total * values, self.total**2 * covariance)
+        return Prediction(self._total * values, self._total**2 * covariance)
+
+    def stated_truths(self, fits: Fits, default: Floats) -> Prediction:
+        """What further controls would show, with the error of their counts."""
+        return self._predicted(fits, default, self._regression.noise_factor * self._factors)
+
+    def true_values(self, fits: Fits, default: Floats, novelty: Floats) -> Prediction:
+        """The variance grows by each sample's `novelty`, which is 1 for one that is as the controls are."""
+        values, covariance = self._predicted(fits, default, self._noise_factors)
+        most = (
+            self.most * diagonal(self._sums @ default @ self._sums.T) / diagonal(covariance).clip(min=1e-12)
+        )
+        scale = np.sqrt(np.minimum(novelty[:, None], most))
+        return Prediction(values, covariance * scale[:, :, None] * scale[:, None, :])

@@ -33,7 +33,8 @@ def outliers(controls: Controls, default: Default) -> np.ndarray:
     trusted = _core(controls, default)
     while not trusted.all():
         suspects = controls.take(~trusted)
-        predicted = controls.take(trusted).predictor(default)(suspects.fits, suspects.cases.error.covariance)
+        predictor = controls.take(trusted).predictor(default)
+        predicted = predictor.stated_truths(suspects.fits, suspects.cases.error.covariance)
         allowed = np.maximum(_OUTLYING * np.sqrt(diagonal(predicted.covariance)), _default_spread(suspects))
         if (cleared := ~(np.abs(predicted.values - suspects.truth.values) > allowed).any(axis=1)).any():
             trusted[np.flatnonzero(~trusted)[cleared]] = True
