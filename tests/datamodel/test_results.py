@@ -26,7 +26,7 @@ def test_new_estimates_remove_the_intervals_of_joined_batches(joined, derived_ag
     if derived_again:
         ml.tl.ratios(joined)
     ml.tl.deconvolve(joined, method="rpc")
-    assert set(joined.obsm) == {"truth", "proportions", "proportions_qc"}
+    assert set(joined.obsm) == {"truth", "proportions", "proportions_qc", "proportions_origin"}
 
 
 def test_joined_batches_are_evaluated_as_one_run_is(adata, joined):
@@ -52,6 +52,54 @@ def test_batches_joined_with_their_record_can_be_compared(adata):
     batches = [ml.run(adata[rows], copy=True) for rows in (slice(12), slice(12, None))]
     together, whole = anndata.concat(batches, uns_merge="first"), ml.run(adata, copy=True)
     pd.testing.assert_frame_equal(ml.tl.compare(together, by="group"), ml.tl.compare(whole, by="group"))
+
+
+@pytest.mark.parametrize("other", [{"reference": "blood-450k"}, {"method": "rpc"}, {"alpha": 0.1}])
+def test_batches_that_were_run_differently_are_not_reported_as_the_first(adata, other, tmp_path):
+    batches = [ml.run(adata[:12], copy=True), ml.run(adata[12:], copy=True, **other)]
+    together = anndata.concat(batches, uns_merge="first")
+    for step in (ml.get.limits, ml.get.coverage, lambda joined: ml.report.write(joined, tmp_path / "r.html")):
+        with pytest.raises(InputError, match=r"blood-epic, but 12 of the 24 samples \(sim13"):
+            step(together)
+    pd.testing.assert_frame_equal(ml.get.limits(together[:12]), ml.get.limits(batches[0]))
+    ml.run(together)  # The remedy.
+    pd.testing.assert_frame_equal(ml.get.limits(together), ml.get.limits(batches[0]))
+
+
+@pytest.mark.parametrize("step", [ml.get.estimates, ml.get.covariance, ml.get.ratios, ml.get.lineages])
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda w: w.assign(NK=100 * w["NK"]),
+        lambda w: w.round(2),
+        lambda w: w.iloc[:, ::-1],
+        lambda w: w.drop(columns="NK"),
+    ],
+)
+def test_edited_estimates_are_not_paired_with_their_old_intervals(adata, edit, step):
+    ml.run(adata)
+    adata.obsm["proportions"] = edit(adata.obsm["proportions"])
+    with pytest.raises(InputError, match="edited"):
+        step(adata)
+
+
+def test_an_edit_in_place_is_noticed(adata):
+    ml.run(adata)
+    adata.obsm["proportions"]["NK"] *= 100
+    with pytest.raises(InputError, match="edited"):
+        ml.get.estimates(adata)
+
+
+@pytest.mark.parametrize("everything", [False, True])
+def test_a_cast_to_float32_is_no_edit(adata, everything):
+    exact = ml.run(adata, copy=True)
+    ml.run(adata)
+    for slot in adata.obsm if everything else ["proportions"]:
+        if np.asarray(adata.obsm[slot]).dtype == float:
+            adata.obsm[slot] = adata.obsm[slot].astype(np.float32)
+    ml.tl.ratios(adata)
+    for step in (ml.get.estimates, ml.get.ratios, ml.get.limits):
+        pd.testing.assert_frame_equal(step(adata), step(exact), check_dtype=False, rtol=1e-3, atol=1e-6)
 
 
 @pytest.mark.parametrize("own", ["by flow cytometry", {"source": "flow"}])

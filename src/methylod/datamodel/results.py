@@ -7,12 +7,14 @@ Under the key "proportions", a result is:
 - `obsm["proportions_covariance"]`: the joint error, samples x types x types, and
   `obsm["proportions_unlabelled"]`: the estimates in its order
 - `obsm["proportions_uncorrected"]`: the estimates before a calibration on controls, if there was one
+- `obsm["proportions_origin"]`: a number for the references and settings that each sample was run with
 - `obsm["proportions_qc"]`: status, n_cpgs, fit_rmse, total, and whatever the reader found
 - `obsm["proportions_<table>"]` and `obsm["proportions_<table>_<column>"]`, for ratios, lineages and counts
 - `uns["proportions"]`: parameters, reference, libraries, limits, coverage, and how ratios and lineages are
   defined
 """
 
+import zlib
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Literal, NamedTuple, NotRequired, TypedDict, TypeVar
@@ -23,7 +25,7 @@ from anndata import AnnData
 
 from methylod.core.estimators.hierarchy import Uncertainty
 from methylod.datamodel.matrix_columns import in_memory
-from methylod.errors import InputError
+from methylod.errors import InputError, listed
 from methylod.options import KEY, Constraint, Model
 
 OK, POOR_FIT, TOO_FEW_CPGS, NO_FIT = "ok", "poor_fit", "too_few_cpgs", "no_fit"
@@ -112,9 +114,17 @@ class Record(TypedDict):
     libraries: NotRequired[dict[str, Library]]
     reads: NotRequired[str]  # How sequenced samples were weighted, as a sentence.
     calibration: NotRequired[CalibrationRecord]
+    origin: NotRequired[int]
     limits: NotRequired[pd.DataFrame]
     ratios: NotRequired[dict[str, list[str]]]
     lineages: NotRequired[dict[str, list[str]]]
+
+
+def _origin(record: Record) -> int:
+    """A number for the references and settings of a run, small enough to survive as float32."""
+    settings = sorted((name, str(value)) for name, value in record["parameters"].items() if name != "seed")
+    references = [each["checksum"] for each in (record["reference"], *record["refinements"].values())]
+    return zlib.crc32(repr((references, settings)).encode()) % 2**24
 
 
 def _parts(kind: type[Estimates | Lineages | Ratios | Counts]) -> list[str]:
@@ -160,12 +170,18 @@ class Result:
                 raise InputError(f"The rows of obsm['{slot}'] are not those of obs. Call ml.run again.")
         return [stored[slot] for slot in slots]
 
-    def _check_match(self, matches: bool) -> None:
-        if not matches:
+    def _read_with_estimates(self, *parts: str, step: str = "ml.run") -> list[pd.DataFrame]:
+        """Parts that hold only for the estimates as they were made, of which an unlabelled copy is kept."""
+        *found, estimates, witness = self._read(*parts, "estimate", "unlabelled", step=step)
+        # The tolerance lets through a cast to float32, which saves space and changes no conclusion.
+        same = estimates.shape == witness.shape and np.allclose(estimates, witness, 0, 1e-6, equal_nan=True)
+        if not (same and estimates.columns.equals(self._read("lower")[0].columns)):
             raise InputError(
                 f"obsm['{self.key}'] no longer matches its intervals: it was reordered or edited, or "
-                "joined from runs with other orders of cell types. Call ml.run again."
+                "joined from runs with other cell types. Call ml.run again, and make changes in the "
+                "copy that ml.get.proportions gives."
             )
+        return found
 
     @property
     def has_intervals(self) -> bool:
@@ -199,16 +215,15 @@ class Result:
 
     @property
     def estimates(self) -> Estimates:
-        found = Estimates(self.proportions, *self._read(*Estimates._fields[1:]))
-        self._check_match(all(frame.columns.equals(found.estimate.columns) for frame in found))
-        return found
+        cell_types = self.proportions.columns
+        found = self._read_with_estimates(*Estimates._fields)
+        return Estimates._make(
+            frame if frame.columns.equals(cell_types) else frame[cell_types] for frame in found
+        )
 
     @property
     def covariance(self) -> np.ndarray:
-        """It has no labels, so an unlabelled copy of the estimates shows the order that it has."""
-        estimates, (covariance, witness) = self.proportions, self._read("covariance", "unlabelled")
-        self._check_match(np.array_equal(estimates, witness, equal_nan=True))
-        return covariance
+        return self._read_with_estimates("covariance")[0]
 
     @property
     def uncertainty(self) -> Uncertainty:
@@ -216,15 +231,15 @@ class Result:
 
     @property
     def lineages(self) -> Lineages:
-        return Lineages(*self._read(*_parts(Lineages)))
+        return Lineages(*self._read_with_estimates(*_parts(Lineages)))
 
     @property
     def ratios(self) -> Ratios:
-        return Ratios(*self._read(*_parts(Ratios)))
+        return Ratios(*self._read_with_estimates(*_parts(Ratios)))
 
     @property
     def counts(self) -> Counts:
-        return Counts(*self._read(*_parts(Counts), step="ml.tl.counts"))
+        return Counts(*self._read_with_estimates(*_parts(Counts), step="ml.tl.counts"))
 
     @property
     def record(self) -> Record:
@@ -234,7 +249,15 @@ class Result:
                 f"uns['{self.key}'] lacks the record of the run. Call ml.run again, or join batches with "
                 "anndata.concat(..., uns_merge='first')."
             )
-        return self.adata.uns[self.key]
+        record, origins = self.adata.uns[self.key], self.obsm.get(self._slot("origin"))
+        if origins is not None and (other := np.ravel(origins) != record.get("origin")).any():
+            raise InputError(
+                f"The record in uns['{self.key}'] is of a run with {record['reference']['name']}, but "
+                f"{other.sum():,} of the {len(other):,} samples ({listed(self.adata.obs_names[other], 3)}) "
+                "were run with another reference or other settings, and then joined. Call ml.run on the "
+                "joined data, or analyse each batch by itself."
+            )
+        return record
 
     @property
     def limits(self) -> pd.DataFrame:
@@ -275,6 +298,7 @@ class Result:
                 "covariance",
                 "unlabelled",
                 "uncorrected",
+                "origin",
                 *_parts(Estimates),
                 *_parts(Lineages),
                 *_parts(Ratios),
@@ -283,7 +307,10 @@ class Result:
         gone = set(map(self._slot, stale))
         self.adata.obsm = {slot: value for slot, value in self.adata.obsm.items() if slot not in gone}
         self.adata.uns[self.key] = {}
-        self._write({"estimate": proportions, "qc": qc}, record)
+        # `anndata.concat` keeps one batch's record, so each sample carries a number that tells its own.
+        origin = _origin(record)
+        parts = {"estimate": proportions, "qc": qc, "origin": np.full((len(qc), 1), float(origin))}
+        self._write(parts, {**record, "origin": origin})
 
     def store_calibration(self, uncorrected: np.ndarray, of_stages: list[CalibrationRecord]) -> None:
         tables = {
