@@ -58,7 +58,7 @@ def test_signatures(name):
     assert not {"inplace", "seed", "random_state", "n_jobs"} & set(parameters)
     for word in DEFAULTS.keys() & parameters.keys():
         assert parameters[word].default == DEFAULTS[word]
-    assert name.split(".")[-1] in (ROOT / "docs/python.md").read_text()
+    assert f"`ml.{name}`" in (ROOT / "docs/python.md").read_text()
 
 
 @pytest.mark.parametrize("name", CALLABLES)

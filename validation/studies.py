@@ -1,4 +1,4 @@
-"""Judge change, repeatability, comparisons and covariates beside plain estimates, for docs/analysis.md.
+"""Judge change, repeatability, comparisons and covariates beside plain estimates, for docs/study-methods.md.
 
 python validation/studies.py
 """
