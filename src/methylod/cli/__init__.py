@@ -10,7 +10,7 @@ from methylod.cli.app import app
 from methylod.errors import InputError
 
 # In the order of the help page.
-for _commands in ("run", "convert", "planning", "compare", "ewas", "reference", "bridge"):
+for _commands in ("run", "compare", "ewas", "planning", "convert", "reference", "bridge"):
     import_module(f"{__name__}.{_commands}")
 
 

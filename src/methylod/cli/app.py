@@ -5,13 +5,13 @@ from functools import partialmethod
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand
 
 from methylod import __version__
+from methylod.cli.help_pages import GroupedHelp
 from methylod.errors import InputError
 
 
-class _Command(TyperCommand):
+class _Command(GroupedHelp):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """The parser would keep the last of two sheets or references, and drop the first without a word."""
         for option, times in Counter(self.make_parser(ctx).parse_args(list(args))[2]).items():
@@ -28,12 +28,13 @@ class _Commands(typer.Typer):
 
 app = _Commands(
     help="Cell-type proportions from DNA methylation, each with a detection limit and an interval.",
+    epilog="Try `methylod run example -o results`. For a command's options, add --help.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-reference_app = _Commands(help="List, fetch, build and inspect references.", no_args_is_help=True)
+reference_app = _Commands(help="List, build, calibrate and inspect references.", no_args_is_help=True)
 app.add_typer(reference_app, name="reference")
 
 

@@ -13,42 +13,62 @@ from methylod.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
-_REFERENCE = "A catalogue name, a saved reference, or a table of means (CpGs x cell types)."
+_REFERENCE = (
+    "A name from `methylod reference list`, a saved reference, or a table of mean betas (CpGs x types)."
+)
+_INPUT = (
+    "A table of betas (text, GEO, .rds, h5ad, Parquet), a folder of IDATs or of sequencing files, or the "
+    "word 'example'."
+)
 
 Input = Annotated[
     Path,
-    Argument(metavar="INPUT", help="Betas in any supported form, a folder of IDATs, or the word 'example'."),
+    Argument(metavar="INPUT", help=_INPUT),
 ]
 Reference = Annotated[str, Option("--reference", "-r", metavar="REF", help=_REFERENCE)]
 ReferenceArgument = Annotated[str, Argument(metavar="REF", help=_REFERENCE)]
 AutomaticReference = Annotated[
     str | None,
-    Option("--reference", "-r", metavar="REF", help=f"{_REFERENCE} [default: blood-epic or blood-450k]"),
+    Option("--reference", "-r", metavar="REF", help=f"{_REFERENCE} [default: blood, by the CpGs]"),
 ]
 OutputFolder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")]
 OutputFile = Annotated[Path, Option("--output", "-o", metavar="FILE", help="The .h5ad file to write.")]
 Force = Annotated[bool, Option("--force", help="Replace files that methylod did not write.")]
 SampleColumn = Annotated[
-    str | None, Option(metavar="COLUMN", help="The sheet's column that names the samples. [default: found]")
+    str | None,
+    Option(metavar="COLUMN", help="The sheet's column that names the samples, if it is not found by itself."),
 ]
 
-Constraint = Annotated[options.Constraint, Option(help="On the sum of the fractions, for cp and weighted.")]
-Concentration = Annotated[float, Option(help="Of the Dirichlet that simulated fractions follow.")]
+Constraint = Annotated[
+    options.Constraint,
+    Option(help="What a sample's fractions must sum to, with the methods cp and weighted."),
+]
+Concentration = Annotated[
+    float, Option(metavar="NUMBER", help="How alike simulated compositions are: the Dirichlet concentration.")
+]
 Mixtures = Annotated[
-    Path | None, Option(metavar="BETAS", help="Controls of known composition, to calibrate on.")
+    Path | None,
+    Option(metavar="BETAS", help="Betas of controls of known composition, to calibrate on; needs --truth."),
 ]
 Truth = Annotated[
-    Path | None, Option(metavar="TABLE", help="True proportions: sample, then a column per type or lineage.")
+    Path | None,
+    Option(
+        metavar="TABLE", help="The controls' known proportions: sample, then a column per type or lineage."
+    ),
 ]
 Composition = Annotated[
     list[str] | None, Option(metavar="TYPE=FRACTION,...", help="Typical proportions, as in Neu=0.6,NK=0.05.")
 ]
 Probes = Annotated[
     Path | None,
-    Option(metavar="FILE", help="Another platform's probes: a list, a manifest or a text matrix."),
+    Option(
+        metavar="FILE", help="Use only the CpGs in this list, manifest or table, such as another array's."
+    ),
 ]
-Seed = Annotated[int, Option("--seed", help="Decides every random draw.")]
-Threads = Annotated[int | None, Option(help="Never changes a result. [default: all cores]")]
+Seed = Annotated[int, Option("--seed", metavar="N", help="The seed of every random draw.")]
+Threads = Annotated[
+    int | None, Option(metavar="N", help="The most cores to use; it changes no result. [default: all]")
+]
 
 
 def assignments(texts: list[str] | None, option: str) -> dict[str, str]:

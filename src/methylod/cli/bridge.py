@@ -49,20 +49,30 @@ def parity(
     reference: a.AutomaticReference = None,
     types: Types,
     only: Annotated[
-        list[str] | None, Option(metavar="CHECK,...", help="These checks, or groups such as epidish.")
+        list[str] | None,
+        Option(metavar="CHECK,...", help="Run only these checks, or groups such as epidish."),
     ] = None,
-    mixtures: a.Mixtures = None,
+    mixtures: Annotated[
+        Path | None,
+        Option(metavar="BETAS", help="Known mixtures, in place of simulated ones; needs --truth."),
+    ] = None,
     truth: a.Truth = None,
-    lod_code: Annotated[Path | None, Option(metavar="DIR", help="Your copy of the authors' scripts.")] = None,
+    lod_code: Annotated[
+        Path | None, Option(metavar="DIR", help="Your copy of LoD-Code, Bell-Glenn's scripts.")
+    ] = None,
     idats: Annotated[Path | None, Option(metavar="DIR", help="Raw arrays, to compare with minfi.")] = None,
     flowsorted: Annotated[
-        str | None, Option(metavar="PACKAGE", help="Purified arrays for estimateCellCounts2 on --idats.")
+        str | None,
+        Option(metavar="PACKAGE", help="A FlowSorted package, to check estimateCellCounts2 on --idats."),
     ] = None,
     csv: Annotated[bool, Option("--csv", help="Print CSV.")] = False,
     reading: Reading,
     seed: a.Seed = SEED,
 ) -> None:
-    """This package beside the R originals. Exits 1 on a mismatch."""
+    """Check methylod's numbers against the original R code.
+
+    It needs R and rpy2, and exits with 1 on a mismatch.
+    """
     from methylod.io.idat.folders import holds_idats
     from methylod.r._parity.table import FAILED, NOT_RUN
 
@@ -105,11 +115,13 @@ def import_package(
         ),
     ] = None,
     cell_types: Annotated[
-        list[str] | None, Option(metavar="TYPE,...", help="[default: all sorted types]")
+        list[str] | None, Option(metavar="TYPE,...", help="The types to keep. [default: all sorted types]")
     ] = None,
-    preprocessing: Annotated[Literal["noob", "quantile", "raw"], Option(help="By minfi.")] = "noob",
+    preprocessing: Annotated[
+        Literal["noob", "quantile", "raw"], Option(help="How minfi normalises the arrays.")
+    ] = "noob",
 ) -> None:
-    """A reference from a FlowSorted package in your R library."""
+    """Make a reference from a FlowSorted package; needs R."""
     a.check_reference_output(output, [library], force)
     reference = ml.r.import_reference(
         package, library=library, cell_types=a.comma_separated(cell_types), preprocessing=preprocessing

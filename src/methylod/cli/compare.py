@@ -9,7 +9,7 @@ import methylod as ml
 from methylod.cli import arguments as a
 from methylod.cli.app import app
 from methylod.cli.option_groups import Sheet, with_groups
-from methylod.cli.study_options import Adjusting, KeepFlagged
+from methylod.cli.study_options import Adjusting, By, KeepFlagged
 from methylod.errors import InputError
 from methylod.options import ALPHA
 
@@ -18,9 +18,10 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 Results = Annotated[
-    list[Path], Argument(metavar="DIR...", help="Folders that run wrote, or their result.h5ad files.")
+    list[Path],
+    Argument(metavar="DIR...", help="Folders that `methylod run` wrote, or their result.h5ad files."),
 ]
-Level = Annotated[float, Option(help="1 minus the intervals' level.")]
+Level = Annotated[float, Option(metavar="RATE", help="0.05 gives 95% intervals, and 0.01 gives 99%.")]
 
 _LABELS = ["measure", "name", "group", "baseline", "n", "n_baseline"]
 _NUMBERS = ["effect", "lower", "upper", "fold_change", "p_value", "fdr"]
@@ -51,15 +52,19 @@ def _short(table: "pd.DataFrame") -> "pd.DataFrame":
 def compare(
     *,
     results: Results,
-    by: Annotated[str, Option(metavar="COLUMN", help="The groups, or a numeric variable.")],
+    by: By,
     adjusting: Adjusting,
     sheet: Sheet,
     full: Annotated[
-        bool, Option("--full", help="Every column and digit, and the centred log-ratios too.")
+        bool, Option("--full", help="Print every column and digit, and the centred log-ratios too.")
     ] = False,
     alpha: Level = ALPHA,
 ) -> None:
-    """Composition between groups or along a variable, as CSV."""
+    """Compare cell composition between groups, or along a variable.
+
+    It prints a CSV table with a row for each cell type, lineage and ratio. For a type, the effect is the
+    adjusted difference from the baseline group, as a fraction of all cells.
+    """
     adata = _read(results, sheet)
     table = ml.tl.compare(adata, by=by, alpha=alpha, **adjusting.keywords(adata.obs))
     a.print_table(table if full else _short(table))
@@ -70,16 +75,18 @@ def compare(
 def change(
     *,
     results: Results,
-    subject: Annotated[str, Option(metavar="COLUMN", help="Who each sample is from.")],
-    time: Annotated[str, Option(metavar="COLUMN", help="Numbers, ISO dates, or labels such as 'week 4'.")],
+    subject: Annotated[str, Option(metavar="COLUMN", help="The sheet's column that identifies a person.")],
+    time: Annotated[
+        str, Option(metavar="COLUMN", help="Its column of times: numbers, 2024-03-21 or 'week 4'.")
+    ],
     sheet: Sheet,
     keep_flagged: KeepFlagged = False,
     alpha: Level = ALPHA,
     threads: a.Threads = None,
 ) -> None:
-    """What changed between each subject's consecutive samples, as CSV.
+    """Test what changed between a person's consecutive samples.
 
-    The intervals cover array noise, not day-to-day biology.
+    It prints a CSV table. The intervals cover array noise, not day-to-day biology.
     """
     adata = _read(results, sheet)
     a.print_table(

@@ -23,5 +23,8 @@ def convert(
     force: a.Force = False,
     threads: a.Threads = None,
 ) -> None:
-    """All CpGs of any input as an AnnData zarr store, in little memory."""
+    """Save all CpGs of any input as one store, for an EWAS.
+
+    The store is AnnData's zarr format, which `run` and `ewas` read. It is written in little memory.
+    """
     ml.io.convert(example_or(source), output, force=force, threads=threads, **sheet, **reading)

@@ -14,6 +14,13 @@ from methylod import options
 from methylod.cli import arguments as a
 from methylod.errors import InputError
 
+_METHODS = (
+    "cp is Houseman's constrained projection, as in minfi; weighted trusts mid-range CpGs less; rpc is "
+    "EpiDISH's robust fit; cbs is CIBERSORT's."
+)
+_MODELS = "calibrated has the errors of real arrays; published is the simulation of Bell-Glenn 2023."
+_ALPHA = "How often an absent type may be called detected. 0.05 also gives 95% intervals."
+
 
 class Group:
     """Its fields are named as the keywords of the Python functions are."""
@@ -34,23 +41,32 @@ class Group:
 class Reading(Group):
     """For `ml.io.read`."""
 
-    scale: Annotated[options.Scale, Option(help="What the input's values are.")] = "beta"
-    mask: Annotated[bool, Option(help="Treat betas with a failed detection p-value as missing.")] = True
+    scale: Annotated[options.Scale, Option(help="Whether the values are betas, M-values or percentages.")] = (
+        "beta"
+    )
+    mask: Annotated[bool, Option(help="Treat betas with a detection p-value above 0.01 as missing.")] = True
     layer: Annotated[
-        str | None, Option(metavar="NAME", help="The layer, assay or R object that holds the values.")
+        str | None,
+        Option(metavar="NAME", help="Which layer, assay or R object to read, if the file has several."),
     ] = None
     manifest: Annotated[
         list[Path] | None,
-        Option(metavar="FILE", help="Illumina's manifest CSV, for IDATs; one for each array type."),
+        Option(
+            metavar="FILE", help="Illumina's manifest CSV, in place of a download; one for each array type."
+        ),
     ] = None
     coordinates: Annotated[
-        Path | None, Option(metavar="TABLE", help="Probe, chr and pos, for sequencing input.")
+        Path | None,
+        Option(
+            metavar="TABLE", help="For sequencing: a table of probe, chr and pos, in the reads' genome build."
+        ),
     ] = None
     min_depth: Annotated[
-        int, Option(help="The fewest reads that give a CpG a value, for sequencing input.")
+        int, Option(metavar="N", help="For sequencing: the fewest reads that give a CpG a value.")
     ] = options.MIN_DEPTH
     scheduler: Annotated[
-        str | None, Option(metavar="ADDRESS", help="A Dask scheduler that processes the IDATs.")
+        str | None,
+        Option(metavar="ADDRESS", help="For IDATs: a Dask scheduler, to process them on a cluster."),
     ] = None
 
 
@@ -58,34 +74,42 @@ class Reading(Group):
 class Sheet(Group):
     """For `ml.io.read`, where a command has a use for the samples' phenotypes."""
 
-    samples: Annotated[Path | None, Option(metavar="SHEET", help="A sample sheet, joined by name.")] = None
+    samples: Annotated[
+        Path | None,
+        Option(metavar="SHEET", help="A CSV or Excel sheet with a row per sample, matched by name."),
+    ] = None
     sample_column: a.SampleColumn = None
 
 
 @dataclass
 class Fitting(Group):
-    method: Annotated[options.Method, Option(help="The estimator; cp is constrained projection.")] = "cp"
+    method: Annotated[options.Method, Option(help=_METHODS)] = "cp"
     constraint: a.Constraint = "at-most-one"
 
 
 @dataclass
 class Errors(Group):
-    model: Annotated[options.Model, Option(help="The error model; published is Bell-Glenn 2023.")] = (
-        "calibrated"
-    )
-    alpha: Annotated[float, Option(help="The false-detection rate, and 1 minus the intervals' level.")] = (
-        options.ALPHA
-    )
-    beta: Annotated[float, Option(help="The miss rate at the limit of detection.")] = options.BETA
+    model: Annotated[options.Model, Option(help=_MODELS)] = "calibrated"
+    alpha: Annotated[float, Option(metavar="RATE", help=_ALPHA)] = options.ALPHA
+    beta: Annotated[
+        float, Option(metavar="RATE", help="How often a type at its limit of detection may be missed.")
+    ] = options.BETA
 
 
 @dataclass
 class Simulation(Group):
-    precision: Annotated[float | None, Option(help="Published model: the Beta precision of measurement.")] = (
-        None
-    )
+    precision: Annotated[
+        float | None,
+        Option(
+            metavar="NUMBER", help="The arrays' Beta precision: higher is less noisy, and 5000 is typical."
+        ),
+    ] = None
     donor_precision: Annotated[
-        float | None, Option(help="Published model: the Beta precision between donors.")
+        float | None,
+        Option(
+            metavar="NUMBER",
+            help="The Beta precision between donors: higher is more alike, and 150 is typical.",
+        ),
     ] = None
     rng: a.Seed = options.SEED
 
@@ -93,7 +117,10 @@ class Simulation(Group):
 @dataclass
 class Published(Group):
     concentration: a.Concentration = options.CONCENTRATION
-    n: Annotated[int | None, Option("--n", help="Published model: the mixtures or bootstrap draws.")] = None
+    n: Annotated[
+        int | None,
+        Option("--n", metavar="N", help="The number of simulated mixtures, or of bootstrap draws."),
+    ] = None
     mixtures: a.Mixtures = None
     truth: a.Truth = None
 

@@ -23,7 +23,8 @@ def limits(
     types: Types,
     composition: a.Composition = None,
     blank: Annotated[
-        list[str] | None, Option(metavar="TYPE,...", help="Types that are absent together.")
+        list[str] | None,
+        Option(metavar="TYPE,...", help="Types that are absent together. [default: each in turn]"),
     ] = None,
     probes: a.Probes = None,
     fitting: Fitting,
@@ -31,15 +32,18 @@ def limits(
     simulation: Simulation,
     published: Published,
     reading: Reading,
-    exact: Annotated[
-        bool, Option("--exact", help="Published model: draw every beta, as the authors do.")
-    ] = False,
+    exact: Annotated[bool, Option("--exact", help="Draw every beta, as the authors do; slower.")] = False,
     step: Annotated[
-        float | None, Option(help="Published model: walk to the LoD in steps, such as 0.0005.")
+        float | None,
+        Option(metavar="FRACTION", help="Search for the limit of detection in steps, such as 0.0005."),
     ] = None,
     threads: a.Threads = None,
 ) -> None:
-    """A reference's limits per cell type, as CSV on stdout."""
+    """Print a reference's detection limits for each cell type.
+
+    An estimate above the limit of blank (lob) is called detected. A true fraction at the limit of detection
+    (lod) is detected 80% of the time, and one at the limit of quantification (loq) has an error of 20%.
+    """
     library = types.applied(reference)
     table = ml.tl.limits(
         library,
@@ -69,7 +73,10 @@ def design(
     simulation: Simulation,
     threads: a.Threads = None,
 ) -> None:
-    """Is each type worth having? Limits beside expected abundance, also after any --merge."""
+    """Say which cell types are abundant enough to measure.
+
+    It prints each type's limits beside its expected abundance, and again after any --merge or --probes.
+    """
     table = ml.tl.design(
         types.unmerged(reference),
         merge=a.merged(types.merge),
@@ -90,17 +97,20 @@ def simulate(
     types: Types,
     output: a.OutputFolder,
     force: a.Force = False,
-    n: Annotated[int, Option("--n", help="The number of mixtures.")] = 100,
+    n: Annotated[int, Option("--n", metavar="N", help="The number of mixtures.")] = 100,
     composition: a.Composition = None,
     fixed: Annotated[
         list[str] | None,
-        Option(metavar="TYPE=FRACTION,...", help="Types held at one fraction; 0 makes a blank."),
+        Option(metavar="TYPE=FRACTION,...", help="Types held at one fraction; 0 leaves a type out."),
     ] = None,
     concentration: a.Concentration = CONCENTRATION,
     simulation: Simulation,
     threads: a.Threads = None,
 ) -> None:
-    """In-silico mixtures (betas.csv.gz) and their truth (truth.csv)."""
+    """Simulate samples of known composition.
+
+    It writes betas.csv.gz and truth.csv. They are easier to deconvolve than real samples.
+    """
     from methylod.io.csv_output import write_csv
 
     folder = OutputFolder(output, "simulate", SIMULATED, [reference], force, earlier_simulation)
@@ -125,8 +135,18 @@ def evaluate(
         Argument(metavar="ESTIMATES", help="estimates.csv, proportions.csv, or the folder that run wrote."),
     ],
     truth: a.Truth,
-    alpha: Annotated[float | None, Option(help="The intervals' alpha. [default: the run's, or 0.05]")] = None,
-    at_least: Annotated[float, Option(help="Power counts only true fractions this large.")] = 0.0,
+    alpha: Annotated[
+        float | None, Option(metavar="RATE", help="0.05 for 95% intervals. [default: the run's, or 0.05]")
+    ] = None,
+    at_least: Annotated[
+        float,
+        Option(
+            metavar="FRACTION", help="Count only true fractions this large in the rate of detection (power)."
+        ),
+    ] = 0.0,
 ) -> None:
-    """Accuracy, coverage and false detections against a truth table."""
+    """Check estimates against known proportions.
+
+    It prints each type's error, how often its intervals hold the truth, and its false detections.
+    """
     a.print_table(ml.tl.evaluate(estimates, truth=truth, alpha=alpha, at_least=at_least))

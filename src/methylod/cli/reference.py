@@ -23,15 +23,19 @@ Manifest = Annotated[Path, Option(metavar="FILE", help="Illumina's manifest CSV 
 
 @reference_app.command("list")
 def list_references(
-    tissue: Annotated[str | None, Option(help="Only this tissue's references, with their panels.")] = None,
+    tissue: Annotated[
+        str | None, Option(metavar="NAME", help="Only this tissue's references, with their panels.")
+    ] = None,
 ) -> None:
-    """The catalogue, as CSV on stdout."""
+    """Print the catalogue of published references, as CSV."""
     a.print_table(ml.references.catalogue(tissue=tissue))
 
 
 @reference_app.command()
-def fetch(names: Annotated[list[str], Argument(metavar="NAME...", help="Catalogue names.")]) -> None:
-    """Download entries into the cache, and print their paths."""
+def fetch(
+    names: Annotated[list[str], Argument(metavar="NAME...", help="Names from `methylod reference list`.")],
+) -> None:
+    """Download references ahead of use, and print their paths."""
     for path in [path for name in names for path in ml.references.fetch(name)]:
         echo(path)
 
@@ -41,7 +45,7 @@ def fetch(names: Annotated[list[str], Argument(metavar="NAME...", help="Catalogu
 def save(
     *, reference: a.ReferenceArgument, types: Types, output: a.OutputFile, force: a.Force = False
 ) -> None:
-    """A reference with its types split, left out or merged, as one file for -r."""
+    """Save a reference with types split, left out or merged."""
     a.check_reference_output(output, [reference, *types.finer.values()], force)
     (changed := types.applied(reference)).save(output, force=force)
     log.info("%s.", changed)
@@ -61,13 +65,17 @@ def build(
     select: Annotated[
         Selection,
         Option(
-            help="both and any are minfi's rules; candidates and pairwise are IDOL's; all keeps every CpG."
+            help="How markers are chosen. As in minfi, both takes the CpGs where a type is furthest "
+            "above and below the rest, and any ignores the direction. candidates and pairwise give a larger "
+            "set for `optimize`. all keeps every CpG."
         ),
     ] = "both",
     size: Annotated[
         int | None,
         Option(
-            help="CpGs from each end of each type's ranking; any takes twice this. [default: 50; IDOL's: 150]"
+            metavar="N",
+            help="CpGs to take from each end of a type's ranking, so 50 gives 100 for each type. "
+            "[default: 50, or 150 for candidates and pairwise]",
         ),
     ] = None,
     probes: a.Probes = None,
@@ -77,7 +85,7 @@ def build(
     reading: Reading,
     threads: a.Threads = None,
 ) -> None:
-    """A reference from purified arrays."""
+    """Build a reference from arrays of purified cells."""
     a.check_reference_output(output, [betas, labels, probes, *reading.files], force)
     groups = a.merged(merge)
     ml.io.read_sheet(labels)  # A fault in it should not wait for a long read.
@@ -110,18 +118,26 @@ def optimize(
     size: Annotated[
         list[str] | None,
         Option(
-            metavar="N,...", help="The library's CpGs in all, or sizes to try. [default: 50 to 800, and all]"
+            metavar="N,...",
+            help="How many CpGs to keep, or several sizes to try. [default: 50 to 800, and all]",
         ),
     ] = None,
-    search: Annotated[Search, Option(help="Backward elimination, or IDOL as published.")] = "elimination",
-    rounds: Annotated[int, Option(help="IDOL's rounds for each size.")] = IDOL_ROUNDS,
+    search: Annotated[
+        Search, Option(help="Drop the least useful CpGs in turn, or use IDOL's random search.")
+    ] = "elimination",
+    rounds: Annotated[
+        int, Option(metavar="N", help="With --search idol: its rounds for each size.")
+    ] = IDOL_ROUNDS,
     probes: a.Probes = None,
     constraint: a.Constraint = "at-most-one",
     reading: Reading,
     seed: a.Seed = SEED,
     threads: a.Threads = None,
 ) -> None:
-    """A library trained on known mixtures. Each size's held-out error goes to stdout."""
+    """Choose the CpGs that best recover known mixtures.
+
+    It saves the best library, and prints each size's error on mixtures that were held out.
+    """
     a.check_reference_output(output, [reference, mixtures, truth, probes, *reading.files], force)
     sizes = a.comma_separated(size)
     if not all(map(str.isdecimal, sizes)):
@@ -160,7 +176,10 @@ def calibrate(
     reading: Reading,
     threads: a.Threads = None,
 ) -> None:
-    """A reference calibrated on your controls. Its held-out accuracy goes to stdout."""
+    """Calibrate a reference on controls or blood counts.
+
+    It saves a reference for -r, and prints its accuracy on controls that were held out.
+    """
     from methylod.datamodel.layered import Layered
 
     a.check_reference_output(output, [reference, mixtures, truth, *reading.files], force)
@@ -182,11 +201,11 @@ def summary(
     other: Annotated[
         list[str] | None,
         Option(
-            metavar="REF", help="A library for the overlap; can be repeated. [default: those on this machine]"
+            metavar="REF", help="Count the CpGs shared with this one; can be repeated. [default: all at hand]"
         ),
     ] = None,
 ) -> None:
-    """A reference's types, separation and doubtful arrays."""
+    """Describe a reference: types, separation, doubtful arrays."""
     tables = ml.references.summary(types.pooled(reference), others=other)
     if table is None:
         for name, each in tables.items():
@@ -204,7 +223,7 @@ def summary(
 
 @reference_app.command()
 def context(reference: a.ReferenceArgument, manifest: Manifest) -> None:
-    """Where a library's CpGs lie in the genome, as CSV on stdout."""
+    """Print where in the genome a reference's CpGs lie."""
     a.print_table(ml.tl.genomic_context(ml.references.load(reference), manifest=manifest))
 
 
@@ -214,6 +233,6 @@ def enrichment(
     manifest: Manifest,
     gene_sets: Annotated[Path, Option(metavar="GMT", help="Sets of gene symbols, in the GMT format.")],
 ) -> None:
-    """The gene sets that a library's CpGs favour, as CSV on stdout."""
+    """Print the gene sets that a reference's CpGs favour."""
     library = ml.references.load(reference)
     a.print_table(ml.tl.enrichment(library, manifest=manifest, gene_sets=gene_sets))

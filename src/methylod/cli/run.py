@@ -46,25 +46,29 @@ def run(
     published: Published,
     semiparametric: Annotated[
         bool,
-        Option("--semiparametric", help="Published model: bootstrap from fitted Betas, not from donors."),
+        Option("--semiparametric", help="Bootstrap from fitted Beta distributions, not from the donors."),
     ] = False,
     ratio: Annotated[
         list[str] | None,
-        Option(metavar="NAME=A+B/C", help="A further ratio of cell types or lineages; can be repeated."),
+        Option(metavar="NAME=A+B/C", help="A further ratio, as in B_T=Bcell/CD4T+CD8T; can be repeated."),
     ] = None,
     wbc: Annotated[
-        str | None, Option(metavar="COLUMN", help="The sheet's white-cell counts; adds counts.csv.")
+        str | None, Option(metavar="COLUMN", help="The sheet's column of white-cell counts; adds counts.csv.")
     ] = None,
     by: Annotated[
         str | None,
-        Option(metavar="COLUMN", help="Compare these groups, or along these numbers; adds comparison.csv."),
+        Option(metavar="COLUMN", help="The sheet's groups or numbers to compare; adds comparison.csv."),
     ] = None,
     adjusting: Adjusting,
     sheet: Sheet,
     reading: Reading,
     threads: a.Threads = None,
 ) -> None:
-    """Proportions with intervals, detection limits, QC and a report."""
+    """Estimate cell proportions, with intervals and a report.
+
+    Open report.html first. estimates.csv has each sample's estimates and 95% intervals, and says which types
+    can be told from zero.
+    """
     from methylod.report.comparison import compare
 
     ratios = a.assignments(ratio, "--ratio")
@@ -100,7 +104,7 @@ def deconvolve(
     reading: Reading,
     threads: a.Threads = None,
 ) -> None:
-    """Proportions only, as CSV on stdout."""
+    """Estimate cell proportions only, and print them as CSV."""
     with parallel.using(threads):
         adata, chosen = load_input(source, reference, types, **sheet, **reading)
         ml.tl.deconvolve(adata, chosen, **fitting)

@@ -9,7 +9,12 @@ from typer import Option
 from methylod.cli.arguments import comma_separated
 from methylod.cli.option_groups import Group
 
-KeepFlagged = Annotated[bool, Option("--keep-flagged", help="Use samples that fit poorly too.")]
+By = Annotated[
+    str, Option(metavar="COLUMN", help="The sheet's column to test: groups, or numbers such as age.")
+]
+KeepFlagged = Annotated[
+    bool, Option("--keep-flagged", help="Also use samples that qc.csv flags, such as for a poor fit.")
+]
 
 
 class Keywords(TypedDict):
@@ -23,14 +28,19 @@ class Keywords(TypedDict):
 class Adjusting(Group):
     covariates: Annotated[
         list[str] | None,
-        Option("--covariates", "--covariate", metavar="COLUMN,...", help="Adjust for these."),
+        Option(
+            "--covariates", "--covariate", metavar="COLUMN,...", help="Columns to adjust for, as in age,sex."
+        ),
     ] = None
     categorical: Annotated[
-        list[str] | None, Option(metavar="COLUMN,...", help="Columns whose numbers name groups.")
+        list[str] | None,
+        Option(metavar="COLUMN,...", help="Columns whose numbers name groups, such as plates."),
     ] = None
     baseline: Annotated[
         str | None,
-        Option(metavar="GROUP", help="The group to compare with. [default: control, or the first]"),
+        Option(
+            metavar="GROUP", help="The group to compare with. [default: one named like control, or the first]"
+        ),
     ] = None
     keep_flagged: KeepFlagged = False
 

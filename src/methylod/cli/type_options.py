@@ -12,7 +12,7 @@ from methylod.cli.option_groups import Group
 if TYPE_CHECKING:
     from methylod.references._load import ReferenceLike
 
-_ONLY = "Fit only these types of the reference, as for PBMCs."
+_ONLY = "Fit only these types, for samples that cannot hold the others, such as PBMCs."
 
 
 @dataclass
@@ -20,13 +20,15 @@ class Types(Group):
     """For `ml.references.load`."""
 
     refine: Annotated[
-        list[str] | None, Option(metavar="TYPE=REF", help="Split one cell type by a finer reference.")
+        list[str] | None,
+        Option(metavar="TYPE=REF", help="Split a type by a finer reference, as in IC=epidish-immune-sub7."),
     ] = None
     fit_cell_types: Annotated[
         list[str] | None, Option("--cell-types", "--fit-cell-types", metavar="TYPE,...", help=_ONLY)
     ] = None
     merge: Annotated[
-        list[str] | None, Option(metavar="NAME=TYPE,TYPE", help="Report these types as one; can be repeated.")
+        list[str] | None,
+        Option(metavar="NAME=TYPE,TYPE", help="Report types as one, as in T=CD4T,CD8T; can be repeated."),
     ] = None
 
     @property
