@@ -7,10 +7,7 @@ _OPTION = re.compile(r"(?<![\w/'-])(--[a-z][a-z-]*|-r\b)(?: (m|percent|published
 _ARGUMENTS = {"-r": "reference", "--ratio": "ratios", "--no-mask": "mask = FALSE"}
 _SWITCHES = ("keep_flagged", "correct", "force", "semiparametric")
 _PHRASES = {
-    "The DataFrame is matched": "The sample sheet is matched",
-    "The DataFrame names none": "The sample sheet names none",
     "The DataFrame": "The table",
-    "the DataFrame": "the table",
     "In Python, an ordered categorical": "An ordered factor",
     "Join a sample sheet with `samples`": "Add them with join_samples()",
     "`methylod reference list`": "references()",

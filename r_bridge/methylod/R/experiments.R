@@ -21,7 +21,7 @@ assay_of <- function(x, layer) {
 
 col_data_of <- function(x) {
   columns <- as.list(SummarizedExperiment::colData(x))
-  columns <- lapply(columns, function(column) if (inherits(column, "Rle")) as.vector(column) else column)
+  columns <- lapply(columns, function(column) if (inherits(column, "Rle")) S4Vectors::decode(column) else column)
   columns <- Filter(function(column) is.atomic(column) && NCOL(column) == 1, columns)
   if (length(columns)) structure(columns, class = "data.frame", row.names = colnames(x))
 }

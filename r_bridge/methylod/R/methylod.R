@@ -21,7 +21,8 @@ as_run <- function(found, own = NULL, given = NULL) {
 
 check_run <- function(run) {
   if (!inherits(run, "methylod")) fail("`run` must be what methylod() returned, not a ", class(run)[1], ".")
-  if (!is.data.frame(run$samples) || !is.character(attr(run$samples, "row.names"))) {
+  if (!is.data.frame(run$samples)) fail("`run$samples` is no longer a data frame. Select its rows with subset().")
+  if (!is.character(attr(run$samples, "row.names"))) {
     fail("`run$samples` has lost its row names, which name the samples. Add columns with join_samples().")
   }
   if (!nrow(run$samples)) fail("`run$samples` has no rows left.")

@@ -44,7 +44,8 @@ class GroupedHelp(TyperCommand):
         sections: dict[str, list[tuple[str, str]]] = {heading: [] for heading in [*_FIRST, *_HEADINGS]}
         for each in self.get_params(ctx):
             if each.param_type_name == "argument":
-                sections[self._heading(each)].append((f"{each.metavar}", getattr(each, "help", "")))
+                text = getattr(each, "help", None) or ""  # Older typer loses it under newer click.
+                sections[self._heading(each)].append((f"{each.metavar}", text))
             elif record := each.get_help_record(ctx):
                 text = record[1].removesuffix("[required]").rstrip().replace("  [", " [")
                 sections[self._heading(each)].append((record[0], text))

@@ -96,6 +96,7 @@ test_that("a SummarizedExperiment gives its assay and its colData", {
   )
   se <- SummarizedExperiment::SummarizedExperiment(list(M = log2(betas / (1 - betas)), Beta = betas))
   for (name in names(sheet)) se[[name]] <- sheet[[name]]
+  se$`my arm` <- S4Vectors::Rle(sheet$`my arm`)
   se$nested <- matrix(1:48, 24)
   run <- quiet(methylod(se, "blood-epic"))
   expect_identical(run$estimates, plain$estimates)
