@@ -1,5 +1,6 @@
 """The layout of `--help`: what a command requires, its own options, then shared ones under headings."""
 
+import re
 from typing import Any
 
 from typer.core import TyperCommand
@@ -47,7 +48,7 @@ class GroupedHelp(TyperCommand):
                 text = getattr(each, "help", None) or ""  # Older typer loses it under newer click.
                 sections[self._heading(each)].append((f"{each.metavar}", text))
             elif record := each.get_help_record(ctx):
-                text = record[1].removesuffix("[required]").rstrip().replace("  [", " [")
+                text = re.sub(r"\s+\\?\[", " [", record[1]).removesuffix(" [required]")
                 sections[self._heading(each)].append((record[0], text))
         for heading, rows in sections.items():
             if rows:
