@@ -19,7 +19,7 @@ extensions = [
     "sphinx.ext.napoleon",
     "sphinx_copybutton",
 ]
-exclude_patterns = ["_build", "_templates", "conf.py", "figures/*.py"]
+exclude_patterns = ["_build", "_templates", "conf.py", "figures/*.py", "jupyter_execute"]
 templates_path = ["_templates"]
 
 myst_heading_anchors = 3
