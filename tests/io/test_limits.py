@@ -96,6 +96,13 @@ def test_r_files_that_unfold(tmp_path, shared):
             ml.io.read(path)
 
 
+def test_an_r_list_in_place_of_attributes(tmp_path):
+    """Found by fuzzing: this once took all the memory there was."""
+    (path := tmp_path / "odd.rds").write_bytes(r_file(13 | 1 << 9, 0, 19, 1, 13, 0))
+    with pytest.raises(ml.InputError, match="cannot be read"):
+        ml.io.read(path)
+
+
 def test_stores_that_state_more_than_they_hold(tmp_path, monkeypatch):
     AnnData(pd.DataFrame({"cg0001": [0.5]}, ["A"])).write_h5ad(path := tmp_path / "betas.h5ad")
     with h5py.File(path, "r+") as file:

@@ -89,7 +89,8 @@ def read_folder(
         return as_betas(joined(blocks_of(path, request, sites)), request)
 
     # The first file goes alone, so that the threads find the coordinates already read.
-    blocks = chain(map(read_file, files[:1]), overlapped(read_file, files[1:], thread_count()))
+    at_once = 2 if request.probes is None else thread_count()  # A whole array's text takes 300 MB to read.
+    blocks = chain(map(read_file, files[:1]), overlapped(read_file, files[1:], at_once))
     parts, faults = [], []
     for block in progress(blocks, f"Reading {folder.name}", len(files)):
         parts.append(to_anndata(keep(block, len(block.samples) * len(files))))

@@ -69,6 +69,8 @@ class Node:
     value: Any = ()
     attributes: dict[str, "Node"] = field(default_factory=dict)
 
+    __iter__ = None  # Or Python would iterate through `__getitem__`, without end.
+
     def __getitem__(self, name: str) -> "Node":
         """An attribute or an S4 slot; R's NULL if there is none."""
         return self.attributes.get(name, Node(NULL))
@@ -116,6 +118,13 @@ class _Parser:
         self.skip(at - self.at)
         return found
 
+    def tagged(self) -> dict[str, Node]:
+        """The next item, a chain of tagged cells. Anything else could be a reference to a large object."""
+        chain = self.item()
+        if chain.kind not in (PAIRLIST, NULL):
+            raise ValueError("it has attributes that are not a list of names and values")
+        return dict(chain.value)
+
     def remembered(self, node: Node) -> Node:
         self.seen.append(node)
         return node
@@ -124,7 +133,7 @@ class _Parser:
         node = Node(flags & 255, [])
         while flags & 255 in _CELLS:
             if flags & _HAS_ATTRIBUTES:
-                node.attributes |= dict(self.item().value)
+                node.attributes |= self.tagged()
             tag = self.item() if flags & _HAS_TAG else Node(NULL)
             node.value.append((tag.value if tag.kind == SYMBOL else "", self.item()))
             flags = self.integer()
@@ -135,13 +144,15 @@ class _Parser:
     def environment(self) -> Node:
         node = self.remembered(Node(ENVIRONMENT))
         _locked, _parent, frame, table = self.integer(), self.item(), self.item(), self.item()
-        node.value = [pair for chain in [frame, *table.value] for pair in chain.value]
-        node.attributes = dict(self.item().value)
+        node.value = [
+            pair for chain in [frame, *table.value] if chain.kind == PAIRLIST for pair in chain.value
+        ]
+        node.attributes = self.tagged()
         return node
 
     def compact(self) -> Node:
         """One of base R's alternative representations, as the plain vector that it stands for."""
-        info, state, attributes = self.item(), self.item(), dict(self.item().value)
+        info, state, attributes = self.item(), self.item(), self.tagged()
         name = info.value[0][1].value
         if name in ("compact_intseq", "compact_realseq"):
             count, start, step = map(int, state.value[:4])
@@ -215,7 +226,7 @@ class _Parser:
         elif kind != S4:
             raise ValueError(f"it holds an object of unknown type {kind}")
         if flags & _HAS_ATTRIBUTES:
-            node.attributes = dict(self.item().value)
+            node.attributes = self.tagged()
         return node
 
     def objects(self, lone: str) -> dict[str, Node]:
@@ -224,7 +235,7 @@ class _Parser:
         version, _writer, _oldest_reader = self.integer(), self.integer(), self.integer()
         if version == 3:
             self.skip(self.integer())  # The name of the writer's encoding.
-        return dict(self.item().value) if is_workspace else {lone: self.item()}
+        return self.tagged() if is_workspace else {lone: self.item()}
 
 
 @contextmanager
