@@ -22,8 +22,11 @@ extensions = [
 exclude_patterns = ["_build", "_templates", "conf.py", "figures/*.py", "jupyter_execute"]
 templates_path = ["_templates"]
 
+LANGUAGES = {".py": "python", ".R": "r"}
+LANGUAGE_HEADER = "# ---\n# jupyter:\n#   language_info:\n#     name: {}\n# ---\n\n"
+
 myst_heading_anchors = 3
-nb_custom_formats = {suffix: ["jupytext.reads", {"fmt": f"{suffix[1:]}:percent"}] for suffix in (".py", ".R")}
+nb_custom_formats = {suffix: ["jupytext.reads", {"fmt": f"{suffix[1:]}:percent"}] for suffix in LANGUAGES}
 nb_execution_excludepatterns = ["*.R", "working_with_r.py"]  # The site builds without R.
 nb_execution_in_temp = True
 nb_execution_raise_on_error = True
@@ -75,6 +78,8 @@ def copy_pages(app, config) -> None:
         text = source.read_text(encoding="utf-8")
         if source.suffix == ".md":
             text = relinked(text, source.parent)
+        else:  # Without its language, a vignette that is not run could not be highlighted.
+            text = LANGUAGE_HEADER.format(LANGUAGES[source.suffix]) + text
         # An unchanged vignette keeps its date, so that it is not run again.
         if not copy.exists() or copy.read_text(encoding="utf-8") != text:
             copy.parent.mkdir(exist_ok=True)
