@@ -59,3 +59,10 @@ def test_own_controls(shared, run):
     assert ml.get.qc(found["samples"])["likeness"].median() > 0.9
     assert "on 9 controls" in found["mixtures"].uns["proportions"]["calibration"]["summary"]
     assert Path("our-lab.h5ad").exists()
+
+
+def test_ewas(shared, run):
+    found = run("ewas")
+    assert found["adjusted"]["effect"].abs().median() < found["raw"].abs().median() / 4
+    assert sum(found["false_alarms"]["robust"]) < sum(found["false_alarms"]["classical"]) / 2
+    assert found["remaining"] < 0.5

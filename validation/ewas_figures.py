@@ -64,6 +64,18 @@ def false_alarms(
     return (pd.concat(least) <= RATE).groupby(level=0).mean()
 
 
+def noisier_cases(n: int, errors: str, repeats: int) -> float:
+    """The share of analyses with a hit, at 500 simulated CpGs where 15% of samples have twice the noise."""
+    rng, obs = np.random.default_rng(0), pd.DataFrame({"x": np.arange(n) < 0.15 * n}).rename(index=str)
+    fractions, least = pd.DataFrame(rng.dirichlet([30, 9, 5, 4], n), obs.index), []
+    for _ in range(repeats):
+        betas = 0.5 + 0.02 * (1 + obs.to_numpy()) * rng.standard_normal((n, 500))
+        least.append(
+            ml.tl.ewas(AnnData(betas, obs), by="x", proportions=fractions, errors=errors)["fdr"].min()
+        )
+    return np.mean(np.array(least) <= RATE)
+
+
 def power(adata: AnnData, cases: float, test: str, repeats: int) -> pd.DataFrame:
     """The share found, by type, of effects of 3 to 6 classical errors put into a tenth of the CpGs."""
     rng, shares = np.random.default_rng(0), []
@@ -170,7 +182,7 @@ def _null_rows(repeats: int) -> Iterator[str]:
             yield f"| {' | '.join(labels + cells)} |"
 
 
-def main(repeats: int = 400) -> None:
+def main(repeats: int = 200) -> None:
     logging.getLogger("methylod").setLevel(logging.ERROR)
     liu = cohort("liu2013_cohort")
     print(against_sorted_cells().round(2), end="\n\n")
@@ -191,6 +203,9 @@ def main(repeats: int = 400) -> None:
             f"Correction, {n} samples, noise {noise}:",
             pd.Series(correction(confounded(n, noise=noise))).to_dict(),
         )
+    for n in (100, 658):
+        shares = {errors: f"{noisier_cases(n, errors, repeats):.1%}" for errors in ("robust", "classical")}
+        print(f"Noisier cases, {n} samples:", shares)
     for row in _null_rows(repeats):
         print(row, flush=True)
 

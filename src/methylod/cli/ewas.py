@@ -22,6 +22,8 @@ from methylod.errors import InputError
 from methylod.outputs import OutputFolder
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from methylod.io.streaming import Stream
     from methylod.tl.full_ewas import Findings
 
@@ -58,6 +60,17 @@ def _by_cpg(
         shutil.rmtree(store, ignore_errors=True)
 
 
+def _write_parquet(table: "pd.DataFrame", path: Path) -> None:
+    """A part at a time, since the table may have ten million rows."""
+    import pyarrow as pa
+    from pyarrow.parquet import ParquetWriter
+
+    schema = pa.Schema.from_pandas(table.head(1), preserve_index=False)
+    with ParquetWriter(path, schema, use_dictionary=["group", "cell_type"]) as writer:
+        for rows in parallel.blocks(len(table), 1 << 18):
+            writer.write_table(pa.Table.from_pandas(table.iloc[rows], schema, preserve_index=False))
+
+
 def _write(findings: "Findings", folder: OutputFolder) -> None:
     from methylod.io.csv_output import write_csv
     from methylod.report.ewas import write_ewas_report
@@ -69,7 +82,7 @@ def _write(findings: "Findings", folder: OutputFolder) -> None:
         if findings.study.run is not None:
             write_csv(ml.get.proportions(findings.study.adata), stage / PROPORTIONS)
         if findings.by_type is not None:
-            findings.by_type.to_parquet(stage / BY_TYPE[0], index=False)
+            _write_parquet(findings.by_type, stage / BY_TYPE[0])
             write_csv(findings.hits_by_type(findings.by_type), stage / BY_TYPE[1])
 
 

@@ -11,6 +11,7 @@ from methylod.core.stats.per_cpg import inflation_factor
 from methylod.errors import listed
 from methylod.files import PathLike
 from methylod.options import HIT_RATE
+from methylod.parallel import blocks
 from methylod.report.attention import Notice
 from methylod.report.figures import svg
 from methylod.report.methods import Citations, estimation
@@ -63,31 +64,36 @@ def _summary(tables: dict[str, pd.DataFrame], heading: str) -> pd.DataFrame:
     return pd.DataFrame(map(_counted, tables.values()), pd.Index(list(tables), name=heading))
 
 
+def _runs(table: pd.DataFrame, count: int) -> list[pd.DataFrame]:
+    """A table's groups or cell types, which follow one another. Unlike `groupby`, this copies nothing."""
+    return [table.iloc[rows] for rows in blocks(len(table), len(table) // count)]
+
+
+def _by_type(table: pd.DataFrame) -> dict[str, object]:
+    names = table["cell_type"].cat.categories
+    types = dict(zip(names, _runs(table, len(names)), strict=True))
+    return {
+        "summary": _summary(types, "Cell type"),
+        "qq": svg(partial(pl.qq, types), "QQ plot of each cell type", 8, 3.6),
+    }
+
+
 def _comparisons(findings: Findings) -> Iterator[dict[str, object]]:
     """The tables and figures of each group against the baseline, or of the numeric variable."""
-    study = findings.study
-    for number, title in enumerate(_titles(study)):
-        adjusted, unadjusted, by_type = (
-            None
-            if table is None
-            else table.iloc[number * len(table) // study.n_effects :][: len(table) // study.n_effects]
-            for table in (findings.adjusted, findings.unadjusted, findings.by_type)
+    count, by_type = findings.study.n_effects, findings.by_type
+    for number, title in enumerate(_titles(findings.study)):
+        adjusted, unadjusted = (
+            _runs(findings.adjusted, count)[number],
+            _runs(findings.unadjusted, count)[number],
         )
         both = {"Without the composition": unadjusted, "Adjusted for it": adjusted}
-        section: dict[str, object] = {
+        yield {
             "title": title,
             "summary": _summary(both, "Model"),
             "qq": svg(partial(pl.qq, both), "QQ plot", 8, 3.6),
             "volcano": svg(partial(pl.volcano, adjusted), "Volcano plot", 8, 3.6),
-            "types": None,
+            "types": None if by_type is None else _by_type(_runs(by_type, count)[number]),
         }
-        if by_type is not None:
-            types = dict(
-                iter(by_type[["p_value", "fdr", "lfsr"]].groupby(by_type["cell_type"], observed=True))
-            )
-            section["types"] = _summary(types, "Cell type")
-            section["types_qq"] = svg(partial(pl.qq, types), "QQ plot of each cell type", 8, 3.6)
-        yield section
 
 
 def _titles(study: Association) -> list[str]:
@@ -98,28 +104,20 @@ def _titles(study: Association) -> list[str]:
 
 def _design(findings: Findings) -> dict[str, str]:
     study, groups = findings.study, findings.study.study.design.groups
-    sizes = (
-        "numeric"
-        if groups is None
-        else listed((f"{n:,} {name}" for name, n in groups.value_counts().items()), 30)
-    )
-    means = listed((f"{name} {100 * mean:.1f}%" for name, mean in study.proportions.mean().items()), 30)
+    sizes = [] if groups is None else [f"{name}: {n:,}" for name, n in groups.value_counts().items()]
+    means = [f"{name} {100 * mean:.1f}%" for name, mean in study.proportions.mean().items()]
+    values = "M-values" if findings.m_values else "Betas"
+    if findings.m_values and findings.by_type is not None:
+        values += ", and betas for the cell types"
+    correction = "Corrected for" if study.is_corrected else "Not corrected for"
     return {
         "Samples": out_of(len(study.samples), study.adata.n_obs),
-        "Variable": f"{study.by} ({sizes})",
+        "Variable": f"{study.by} ({listed(sizes, 30) or 'numeric'})",
         "Covariates": listed(study.covariates, 50) or "None",
-        "Mean composition": means + (" (from your table)" if study.run is None else ""),
-        "Values": "M-values; betas for the cell types"
-        if findings.m_values and findings.by_type is not None
-        else "M-values"
-        if findings.m_values
-        else "Betas",
+        "Mean composition": listed(means, 30) + (" (from your table)" if study.run is None else ""),
+        "Values": values,
         "Standard errors": "Robust" if study.robust else "Classical",
-        "Error in the proportions": (
-            "Corrected for"
-            if study.is_corrected
-            else f"Not corrected for{f': {study.obstacle}' * bool(study.obstacle)}"
-        ),
+        "Error in the proportions": f"{correction}: {study.obstacle}" if study.obstacle else correction,
     }
 
 

@@ -35,7 +35,7 @@ class Findings(NamedTuple):
         return self._marked(rows.sort_values("p_value", kind="stable"))
 
     def best(self, n: int) -> pd.DataFrame:
-        return self._marked(self.adjusted.dropna(subset="p_value").nsmallest(n, "p_value"))
+        return self._marked(self.adjusted.loc[self.adjusted["p_value"].dropna().nsmallest(n).index])
 
     def hits_by_type(self, table: pd.DataFrame) -> pd.DataFrame:
         return self._marked(table[table["lfsr"] <= HIT_RATE].sort_values(["lfsr", "p_value"]))

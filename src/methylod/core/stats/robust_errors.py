@@ -15,7 +15,7 @@ from methylod.core.jit import Floats, kernel
 _LEAST_SPARE = 1 / 3
 _EXACT_FIT = 1e-8
 # A sandwich with this few degrees of freedom cannot show that variances are equal.
-_FEW = 4.0
+_FEW = 14.0
 
 
 @kernel
@@ -71,7 +71,7 @@ def variances(
     sandwich = max(sandwich, 1e-12 * classical)
     freedom = _tail_freedom(effect**2 / sandwich, second / total**2, third / total**3, fourth / total**4)
     # Where the two variances agree, the classical one vouches for the sandwich, which is then less in doubt.
-    doubt = min(max(math.log(sandwich / classical), 0.0) + _FEW / freedom, 1.0)
+    doubt = min(2 * max(math.log(sandwich / classical), 0.0) + (_FEW / freedom) ** 2, 1.0)
     return classical, sandwich, freedom / doubt
 
 
