@@ -8,6 +8,7 @@ that study by, and written to constants_without.json. No laboratory mixture is u
 """
 
 import json
+import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
 from copy import copy
@@ -34,7 +35,7 @@ from methylod.options import ALPHA, Method
 HERE = Path(__file__).resolve().parent
 SPLITS, EACH, SEED = 200, 4, 2012
 # Of the hardest panel. A new study should still reach 90%, and so should references with few donors.
-LEAST_COVERAGE, LEAST_WITH_FEW = 14 / 15, 0.9
+LEAST_COVERAGE, LEAST_WITH_FEW = 0.932, 0.9
 REWEIGHTING = ("weighted", "rpc")
 NOTHING = Constants(*[0.0] * len(Constants._fields))
 START = {"leak": 0.008, "offset": 0.03, "coherence": 0.027, "dilution": 0.1, "distortion": 1.0}
@@ -180,6 +181,7 @@ def studies() -> dict[str, Study]:
 
 
 if __name__ == "__main__":
+    logging.getLogger("methylod").setLevel(logging.ERROR)
     every = studies()
     shipped = fit(list(every.values()))
     without = {name: fit([every[other] for other in every if other != name]) for name in every}

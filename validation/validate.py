@@ -1,6 +1,8 @@
 """Judge both error models on every real data set, and write docs/validation.md.
 
-python validation/validate.py
+Each study is judged with the constants that were fitted without it.
+
+    python validation/validate.py
 """
 
 import logging
@@ -13,17 +15,18 @@ import numpy as np
 from anndata import AnnData
 from donors import TABLES, held_out_mixtures, panels, table
 from jinja2 import StrictUndefined, Template
-from judge import Case, laboratory_mixtures, means_only, product, scores, uniform
+from judge import Case, Judged, laboratory_mixtures, leaving_out, means_only, product, scores
 
 import methylod as ml
 from methylod.fitting.calibrated import fitted_constants
 
 HERE = Path(__file__).resolve().parent
-SPLITS, EACH, SEED = 200, 10, 1
-BRAIN_SPLITS, BRAIN_EACH = 1000, 4
-CALIBRATED = product()
-FIGURES = ["95% intervals cover", "False detections", "Detected", "Width", "Score"]
+SPLITS, EACH, SEED = 150, 10, 1
+BRAIN_SPLITS, BRAIN_EACH = 400, 4
+PUBLISHED_SPLITS = 30
+DEFAULT = product()
 PANELS = {panel.name: panel for panel in panels()}
+MIXTURES = laboratory_mixtures()
 
 
 def markdown(header: list[str], rows: Iterable[Iterable[object]]) -> str:
@@ -31,12 +34,21 @@ def markdown(header: list[str], rows: Iterable[Iterable[object]]) -> str:
     return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
 
 
-def figures(found: dict[str, float]) -> list[str]:
+def judge(study: str, cases: Iterable[Case], judged: Judged = DEFAULT) -> dict[str, float]:
+    with leaving_out(study):
+        return scores(judged, cases)
+
+
+def counted(found: dict[str, float]) -> list[str]:
     pairs = [("covered", "n"), ("false_detections", "absent"), ("true_detections", "present")]
-    counts = [
-        f"{found[part]:,}/{found[whole]:,} ({100 * found[part] / found[whole]:.1f}%)" for part, whole in pairs
-    ]
-    return [*counts, f"{100 * found['width']:.1f}", f"{100 * found['interval_score']:.2f}"]
+    sizes = [f"{100 * found[name]:.2f}" for name in ("rmse", "width", "interval_score")]
+    return [*(f"{found[part]} of {found[whole]}" for part, whole in pairs), *sizes]
+
+
+def brief(found: dict[str, float]) -> str:
+    return (
+        f"{found['coverage']:.1%} / {found['false_detection_rate']:.1%} / {100 * found['interval_score']:.1f}"
+    )
 
 
 def as_means(cases: Iterable[Case]) -> list[Case]:
@@ -51,115 +63,76 @@ def held_out(name: str, most: int | None = None, blood: bool = False) -> list[Ca
 
 
 def laboratory() -> Iterator[list[str]]:
-    houseman, salas = ([case] for case in laboratory_mixtures().values())
-    stated = product(model="published", donor_precision=150)
-    runs = [
-        ("Houseman, arrays", "calibrated", CALIBRATED, houseman),
-        ("Houseman, arrays", "published", product(model="published"), houseman),
-        ("Houseman, means", "calibrated", CALIBRATED, as_means(houseman)),
-        ("Houseman, means", "uniform", uniform, houseman),
-        ("Salas, means", "calibrated", CALIBRATED, salas),
-        ("Salas, means", "published, donor precision 150", stated, salas),
-        ("Salas, means", "uniform", uniform, salas),
-    ]
-    for data, model, judged, cases in runs:
-        yield [data, model, *figures(scores(judged, cases, 0.04))]
+    for study, case in MIXTURES.items():
+        stated = None if case[0].has_arrays else 150
+        name = f"{study}, {'arrays' if case[0].has_arrays else 'means'}"
+        yield [name, "default, as shipped", *counted(scores(DEFAULT, [case]))]
+        yield [name, "default", *counted(judge(study, [case]))]
+        for method in ("weighted", "rpc", "cbs"):
+            yield [name, f"default, `{method}`", *counted(judge(study, [case], product(method=method)))]
+        yield [
+            name,
+            "published",
+            *counted(scores(product(model="published", donor_precision=stated), [case])),
+        ]
+    means = as_means([MIXTURES["Houseman"]])
+    yield ["Houseman, means", "default, as shipped", *counted(scores(DEFAULT, means))]
+    yield ["Houseman, means", "default", *counted(judge("Houseman", means))]
 
 
 def donors() -> Iterator[list[str]]:
-    for name in PANELS:
-        for most in (None, 5, 3, 2):
-            arrays = f"at most {most} a type" if most else "all arrays"
-            yield [name, f"calibrated, {arrays}", *figures(scores(CALIBRATED, held_out(name, most)))]
-        yield [name, "calibrated, means only", *figures(scores(CALIBRATED, as_means(held_out(name))))]
-        published = product(model="published", n=2000)
-        yield [name, "published, all arrays", *figures(scores(published, held_out(name)[:50]))]
-
-
-def blood_like() -> Iterator[list[str]]:
-    for name in (name for name, panel in PANELS.items() if panel.is_blood):
-        cases = held_out(name, blood=True)
-        yield [name, "calibrated, all arrays", *figures(scores(CALIBRATED, cases))]
-        yield [name, "calibrated, means only", *figures(scores(CALIBRATED, as_means(cases)))]
-        yield [name, "uniform", *figures(scores(uniform, cases))]
-
-
-def other_methods() -> Iterator[list[str]]:
-    houseman, salas = laboratory_mixtures().values()
-    sets = {
-        "Houseman mixtures": [houseman],
-        "Salas mixtures": [salas],
-        "Houseman donors": held_out("Houseman, 5 types")[:100],
-    }
-    for method in ("weighted", "rpc", "cbs"):
-        for name, cases in sets.items():
-            yield [name, method, *figures(scores(product(method=method), cases))]
+    for name, panel in PANELS.items():
+        cases = held_out(name)
+        yield [
+            name,
+            brief(judge(panel.study, cases)),
+            brief(judge(panel.study, as_means(cases))),
+            brief(judge(panel.study, held_out(name, most=3))),
+            brief(judge(panel.study, held_out(name, blood=True))) if panel.is_blood else "",
+            brief(judge(panel.study, cases, product(method="weighted"))),
+            brief(scores(product(model="published", n=2000), cases[:PUBLISHED_SPLITS])),
+        ]
 
 
 def degraded() -> Iterator[list[str]]:
     rng = np.random.default_rng(SEED)
     changes = {
-        "none": lambda betas: betas,
-        "half of the CpGs missing": lambda betas: np.where(rng.random(betas.shape) < 0.5, np.nan, betas),
-        "noise of 0.05": lambda betas: rng.normal(betas, 0.05).clip(0, 1),
-        "betas compressed to 0.06 + 0.88 beta": lambda betas: 0.06 + 0.88 * betas,
+        "Half of the CpGs missing": lambda betas: np.where(rng.random(betas.shape) < 0.5, np.nan, betas),
+        "Noise with an SD of 0.05": lambda betas: rng.normal(betas, 0.05).clip(0, 1),
+        "Betas compressed to 0.06 + 0.88 beta": lambda betas: 0.06 + 0.88 * betas,
     }
     for name, change in changes.items():
-        cases = [
-            (reference, mixtures.copy()) for reference, mixtures in as_means(held_out("Houseman, 5 types"))
-        ]
+        cases = [(reference, mixtures.copy()) for reference, mixtures in as_means(held_out("Salas, 6 types"))]
         for _, mixtures in cases:
             mixtures.X = change(mixtures.X)
-        yield [name, *figures(scores(CALIBRATED, cases))]
+        yield [name, brief(judge("Salas", cases))]
 
 
-def twelve_types() -> Iterator[list[str]]:
-    limits = ml.tl.limits(
-        "epidish-blood12-epic", composition={"Neu": 0.58}, precision=5000, donor_precision=150
-    )
-    calibrated, published = (rows.set_index("cell_type") for _, rows in limits.groupby("model"))
-    for name, row in calibrated.sort_values("abundance", ascending=False).iterrows():
-        values = [row.abundance, row.lob, row.lod, row.loq, published.lob[name], published.lod[name]]
-        yield [name, *(f"{100 * value:.2f}" for value in values)]
-
-
-def whole_blood() -> Iterator[list[str]]:
-    houseman = laboratory_mixtures()["Houseman"][0]
-    sets = [
-        ("Houseman cohort", "houseman2012/hnscc_beta", houseman, None),
-        ("Houseman whole bloods", "houseman2012/whole_blood_controls_beta", houseman, None),
-        ("Liu", "liu2013/beta", "epidish-blood7", 150),
-    ]
-    for name, betas, reference, stated in sets:
-        for model in ("calibrated", "published"):
-            adata = AnnData(table(betas).T)
-            ml.run(adata, reference, model=model, donor_precision=stated if model == "published" else None)
-            rows, detected = ml.get.estimates(adata), adata.obsm["proportions_detected"].sum()
-            counts = ", ".join(f"{cell_type} {count}" for cell_type, count in detected.items())
-            yield [name, model, adata.n_obs, f"{100 * (rows.upper - rows.lower).mean():.1f}", counts]
+def whole_blood() -> str:
+    adata = ml.run(AnnData(table("liu2013/beta").T), "epidish-blood7", copy=True)
+    rows = ml.get.estimates(adata).eval("width = 100 * (upper - lower)")
+    widths = rows.groupby("cell_type", sort=False)["width"].mean()
+    return markdown(list(widths.index), [widths.round().astype(int)])
 
 
 if __name__ == "__main__":
     os.environ.setdefault("METHYLOD_DATA", str(TABLES.parent / "downloads"))
     logging.getLogger("methylod").setLevel(logging.ERROR)
-    limit_names = ["Type", "Usual abundance", "LoB", "LoD", "LoQ", "Published LoB", "Published LoD"]
     page = Template(
         (HERE / "validation.md.jinja").read_text(), undefined=StrictUndefined, keep_trailing_newline=True
     )
+    figures = ["Covered", "False detections", "Detected", "RMSE", "Width", "Score"]
+    designs = ["All arrays", "Means only", "3 arrays a type", "Blood-like", "`weighted`", "Published model"]
     text = page.render(
         constants=fitted_constants(),
         splits=SPLITS,
         each=EACH,
         brain_splits=BRAIN_SPLITS,
         brain_each=BRAIN_EACH,
-        laboratory=markdown(["Mixtures, reference", "Model", *FIGURES], laboratory()),
-        donors=markdown(["Panel", "Model", *FIGURES], donors()),
-        blood_like=markdown(["Panel", "Model", *FIGURES], blood_like()),
-        methods=markdown(["Data", "Method", *FIGURES], other_methods()),
-        degraded=markdown(["Change", *FIGURES], degraded()),
-        twelve_types=markdown(limit_names, twelve_types()),
-        whole_blood=markdown(
-            ["Data", "Model", "Samples", "Width", "Samples in which each type is detected"], whole_blood()
-        ),
+        published_splits=PUBLISHED_SPLITS,
+        laboratory=markdown(["Mixtures, reference", "Model", *figures], laboratory()),
+        donors=markdown(["Panel", *designs], donors()),
+        degraded=markdown(["Simulated change", "Means only"], degraded()),
+        whole_blood=whole_blood(),
     )
     (HERE.parent / "docs" / "validation.md").write_text(text)

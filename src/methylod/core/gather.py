@@ -11,8 +11,8 @@ from methylod.core.jit import Floats, Integers, kernel
 @kernel
 def gather(
     matrix: np.ndarray, rows: Integers, columns: Integers, low: float, high: float, out: Floats
-) -> int:
-    """out = matrix[rows][:, columns], NaN where a column is -1. Counts the values outside [low, high]."""
+) -> Integers:
+    """out = matrix[rows][:, columns], NaN where a column is -1. Counts each row's outside [low, high]."""
     if abs(matrix.strides[1]) <= abs(matrix.strides[0]):
         for i in range(len(rows)):
             sample = matrix[rows[i]]
@@ -24,8 +24,10 @@ def gather(
                 row = np.uint64(rows[i])
                 for j in range(first, min(first + 8, len(columns))):
                     out[i, j] = matrix[row, np.uint64(columns[j])] if columns[j] >= 0 else np.nan
-    outside = 0
+    outside = np.empty(len(rows), np.int64)
     for i in range(len(rows)):
+        count = 0
         for j in range(len(columns)):
-            outside += (out[i, j] < low) | (out[i, j] > high)
+            count += (out[i, j] < low) | (out[i, j] > high)
+        outside[i] = count
     return outside

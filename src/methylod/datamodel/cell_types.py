@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 from methylod.errors import InputError, unknown
 
@@ -43,6 +44,7 @@ _SPELLINGS = {
 }
 
 
+@lru_cache(maxsize=1024)
 def standard_name(name: str) -> str | None:
     """The standard name of a reference's cell type, or None for one that is not known here.
 

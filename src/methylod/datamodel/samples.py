@@ -83,19 +83,20 @@ class Samples:
         """The numbered samples, or all, in the form that `core` takes."""
         rows = np.arange(len(self.names)) if rows is None else rows
         out = np.empty((len(rows), len(self._columns)))
-        if gather(self._matrix, rows, self._columns, _ABOVE_ZERO, HIGHEST, out):
-            check_betas(out, list(self.names[rows]))
-            self._drop_stand_ins(rows, out)
+        odd = np.flatnonzero(gather(self._matrix, rows, self._columns, _ABOVE_ZERO, HIGHEST, out))
+        if len(odd):
+            out[odd] = self._checked(rows[odd], out[odd])
         depth = None if self._keeps_shallow else self.depth(rows)
         return out if depth is None else without_shallow(out, depth)
 
-    def _drop_stand_ins(self, rows: np.ndarray, betas: np.ndarray) -> None:
+    def _checked(self, rows: np.ndarray, betas: np.ndarray) -> np.ndarray:
         """Some pipelines write 0 for a missing beta. A zero with reads behind it was measured."""
-        depth = self.depth(rows)
-        arrays = np.arange(len(rows)) if depth is None else np.flatnonzero(np.isnan(depth).all(axis=1))
-        dropped = zeros.stand_ins(self.reference.library, betas[arrays])
-        betas[arrays] = np.where(dropped, np.nan, betas[arrays])
-        self.n_zeros_dropped[rows[arrays]] = dropped.sum(axis=1)
+        check_betas(betas, list(self.names[rows]))
+        dropped = zeros.stand_ins(self.reference.library, betas)
+        if (depth := self.depth(rows)) is not None:
+            dropped &= np.isnan(depth).all(axis=1, keepdims=True)
+        self.n_zeros_dropped[rows] = dropped.sum(axis=1)
+        return np.where(dropped, np.nan, betas)
 
     def depth(self, rows: np.ndarray | None = None) -> np.ndarray | None:
         """Like `betas`: the reads behind each, at least 1, and NaN where not known. None for arrays."""

@@ -8,7 +8,7 @@ from anndata import AnnData
 from methylod.core.stats.ratios import JointError
 from methylod.datamodel.cell_types import standard_name
 from methylod.datamodel.lineages import lineage_members, written
-from methylod.datamodel.results import Lineages, Result, side_by_side
+from methylod.datamodel.results import Lineages, Result, Snapshot, side_by_side
 from methylod.errors import listed
 from methylod.options import KEY
 from methylod.tl._deconvolve import target_of
@@ -42,7 +42,7 @@ def lineages(
     AnnData or None
         The copy, if one was asked for.
     """
-    result = Result(adata, key)
+    result = Snapshot(adata, key)
     joint, cell_types = (
         JointError(result.proportions.to_numpy(), result.uncertainty),
         list(result.proportions),

@@ -6,7 +6,7 @@ from anndata import AnnData
 
 from methylod.core.stats.ratios import JointError
 from methylod.datamodel.lineages import ratio_members, written
-from methylod.datamodel.results import Ratios, Result, side_by_side
+from methylod.datamodel.results import Ratios, Result, Snapshot, side_by_side
 from methylod.fitting import stored
 from methylod.options import KEY
 from methylod.tl._deconvolve import target_of
@@ -38,7 +38,7 @@ def ratios(
     AnnData or None
         The copy, if one was asked for.
     """
-    result = Result(adata, key)
+    result = Snapshot(adata, key)
     cell_types, least = list(result.proportions), stored.stand_ins(result)
     joint = JointError(result.proportions.to_numpy(), result.uncertainty)
     chosen, target = ratio_members(cell_types, custom), target_of(adata, copy)

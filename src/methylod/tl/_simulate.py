@@ -19,6 +19,7 @@ from methylod.options import CONCENTRATION, SEED, check_range
 from methylod.references._load import ReferenceLike, load
 
 USUAL_PRECISION, USUAL_DONOR_PRECISION = 5000.0, 150.0
+MOST_PROFILE_VALUES = 20_000_000
 MOST_VALUES = 2_000_000_000
 
 
@@ -38,6 +39,9 @@ def simulate(
     """Simulate mixtures of a reference's cell types, from the published Dirichlet-Beta model.
 
     Its CpGs are independent, so these mixtures are easier to deconvolve than real samples.
+
+    Beyond 20 million samples x CpGs x cell types, the donors' weighted sum is drawn directly, from the Beta
+    distribution that has its exact mean and variance.
 
     Parameters
     ----------
@@ -98,9 +102,11 @@ def simulate(
         draws = np.random.default_rng([settings.seed, rows.start])
         backgrounds = draw_backgrounds(rows.stop - rows.start, free, concentration, typical, draws)
         fractions[rows] = rest * backgrounds + np.nan_to_num(held)
-        betas[rows] = noise.measure(
-            mixed(noise.draw_donors(len(backgrounds), draws), fractions[rows]), fractions[rows], draws
-        )
+        if n * noise.means.size > MOST_PROFILE_VALUES:
+            true_betas = noise.draw_mixed(fractions[rows], draws)
+        else:
+            true_betas = mixed(noise.draw_donors(len(backgrounds), draws), fractions[rows])
+        betas[rows] = noise.measure(true_betas, fractions[rows], draws)
 
     with parallel.using(threads):
         parallel.each(draw, parallel.blocks(n, min(25, noise.mixtures_a_block)), "Simulating")

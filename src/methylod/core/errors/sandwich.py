@@ -66,18 +66,25 @@ def _residual_sizes(
     """Samples x 4 x types: by `shares`, the means of (u r / (1 - h))^2, u |r|, the weights u and presence."""
     n_cpgs = betas.shape[1]
     sizes, values = np.ones((len(betas), 4, len(shares))), np.empty((4, n_cpgs))
+    squares, residuals, own, present = values[0], values[1], values[2], values[3]
+    inflation = 1 / np.maximum(1 - leverage, 0.01)
     for i in range(len(betas)):
-        residuals_of(profiles, betas[i], fractions[i], values[1])
+        residuals_of(profiles, betas[i], fractions[i], residuals)
         count = 0
         for j in range(n_cpgs):
-            present = betas[i, j] == betas[i, j]
-            values[2, j] = weights[i, j] if len(weights) else 1.0 * present
-            values[3, j], count = present, count + present
+            count += residuals[j] == residuals[j]
+            residuals[j] = abs(residuals[j])
+            squares[j] = (residuals[j] * inflation[j]) ** 2
+        if count == n_cpgs and not len(weights):
+            dot_rows(shares, values[:2], sizes[i])
+            continue
         spread = n_cpgs / count  # Missing CpGs leave their leverage to the others.
         for j in range(n_cpgs):
-            values[1, j] = abs(values[1, j]) * values[2, j]
-            values[0, j] = (values[1, j] / max(1 - leverage[j] * spread, 0.01)) ** 2
-        dot_rows(shares, values[: 4 if count < n_cpgs or len(weights) else 2], sizes[i])
+            present[j] = residuals[j] == residuals[j]
+            own[j] = weights[i, j] if len(weights) else present[j]
+            residuals[j] *= own[j]
+            squares[j] = (residuals[j] / max(1 - leverage[j] * spread, 0.01)) ** 2
+        dot_rows(shares, values, sizes[i])
     return sizes
 
 

@@ -1,6 +1,7 @@
 """Sums and ratios of fractions that may be 0. Arrays have one row per sample."""
 
 from functools import reduce
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -46,21 +47,23 @@ class JointError:
     """
 
     def __init__(self, fractions: Floats, error: Uncertainty) -> None:
-        self.fractions, self.error = fractions, error
-        self.half_width = np.maximum(error.upper - fractions, fractions - error.lower)
-        spread = np.sqrt(np.einsum("ikk->ik", error.covariance))
-        self.inverse_spread = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
+        # With samples along the last axis in memory, each type's and each pair's values lie together.
+        self.fractions = np.asfortranarray(fractions, float)
+        self.error = Uncertainty._make(np.asfortranarray(part, float) for part in error)
+        self.half_width = np.maximum(self.error.upper - self.fractions, self.fractions - self.error.lower)
+        spread = np.sqrt(np.einsum("ikk->ik", self.error.covariance))
+        self.inverse_spread = np.divide(1, spread, out=np.zeros_like(self.fractions), where=spread > 0)
 
     def _product(self, widths: Floats, first: list[int], second: list[int]) -> Floats:
         """h[first]' R h[second]. A type that never varies is correlated with itself alone."""
-        scaled, total = widths * self.inverse_spread, np.zeros(len(widths))
-        for a in first:
-            for b in second:
-                total += (
-                    widths[:, a] ** 2
-                    if a == b
-                    else scaled[:, a] * scaled[:, b] * np.nan_to_num(self.error.covariance[:, a, b])
-                )
+        scaled = {k: widths[:, k] * self.inverse_spread[:, k] for k in first + second}
+        total = np.zeros(len(widths))
+        for a, b in product(first, second):
+            if a == b:
+                total += widths[:, a] ** 2
+            else:
+                term = scaled[a] * scaled[b] * self.error.covariance[:, a, b]
+                total += np.where(np.isnan(term), 0.0, term)
         return total
 
     def _combined(self, widths: Floats, members: list[int]) -> Floats:
