@@ -35,6 +35,11 @@ def test_every_option_is_explained_once_within_80_columns(command):
             assert len(re.findall(rf"^  (?:-\w, )?{parameter.opts[0]}[ ,]", page, re.MULTILINE)) == 1
 
 
+@pytest.mark.parametrize("group", ["", "reference"])
+def test_no_summary_is_cut_short(group):
+    assert "..." not in help_of(group).partition("Commands:")[2]
+
+
 def test_the_published_model_stands_apart():
     page = help_of("run")
     assert page.startswith("Usage: methylod run INPUT -o DIR [OPTIONS]")

@@ -16,7 +16,7 @@ from methylod.cli.app import app
 from methylod.cli.inputs import example_or, load_input
 from methylod.cli.option_groups import Fitting, Reading, Sheet, with_groups
 from methylod.cli.outputs import refuse_no_estimates
-from methylod.cli.study_options import Adjusting
+from methylod.cli.study_options import Adjusting, By
 from methylod.cli.type_options import EwasTypes
 from methylod.errors import InputError
 from methylod.outputs import OutputFolder
@@ -91,21 +91,29 @@ def _write(findings: "Findings", folder: OutputFolder) -> None:
 def ewas(
     *,
     source: a.Input,
-    by: Annotated[str, Option(metavar="COLUMN", help="The groups, or a numeric variable.")],
+    by: By,
     output: a.OutputFolder,
     force: a.Force = False,
     sheet: Sheet,
     adjusting: Adjusting,
     cell_types: Annotated[
-        bool, Option("--cell-types", help="Also estimate each cell type's effects.")
+        bool, Option("--cell-types", help="Also estimate each CpG's effect within each cell type.")
     ] = False,
     errors: Annotated[
-        options.StandardErrors, Option(help="Classical errors are limma's and CellDMC's.")
+        options.StandardErrors,
+        Option(
+            help="Standard errors. Robust ones allow for unequal variances; classical ones are CellDMC's."
+        ),
     ] = "robust",
-    m_values: Annotated[bool, Option("--m-values", help="Fit the adjusted EWAS to M-values.")] = False,
-    correct: Annotated[bool, Option("--correct", help="Correct for the noise in the proportions.")] = False,
+    m_values: Annotated[
+        bool, Option("--m-values", help="Test M-values, not betas, in the adjusted EWAS.")
+    ] = False,
+    correct: Annotated[
+        bool, Option("--correct", help="Correct for noise in the proportions; for thousands of samples.")
+    ] = False,
     proportions: Annotated[
-        Path | None, Option(metavar="TABLE", help="Samples x cell types from any tool, in place of -r.")
+        Path | None,
+        Option(metavar="TABLE", help="Proportions from any tool (samples x cell types), in place of -r."),
     ] = None,
     reference: a.AutomaticReference = None,
     types: EwasTypes,
@@ -113,7 +121,11 @@ def ewas(
     reading: Reading,
     threads: a.Threads = None,
 ) -> None:
-    """Test every CpG, adjusted for the cell composition or by cell type."""
+    """Test every CpG, adjusted for composition or by cell type.
+
+    Name the sheet with --samples, and its column to test with --by. Read report.html first. hits.csv has the
+    significant CpGs, and ewas.csv.gz has all.
+    """
     from anndata import AnnData
 
     from methylod.datamodel.results import READER_QC
