@@ -92,6 +92,8 @@ def test_groups_baselines_and_numbers(example):
 
     assert described(by="group") == [["case", "control"]]
     assert described(by="group", baseline="case") == [["control", "case"]]
+    example.obs["visit"] = ["Before", "After"] * 12
+    assert described(by="visit") == [["After", "Before"]]
     assert described(by="GROUP") == [["case", "control"]]
     assert described(by="plate") == [["", ""]]
     assert described(by="plate", categorical="plate", baseline=2) == [["1", "2"], ["3", "2"]]

@@ -1,6 +1,7 @@
 """The commands under `methylod reference`, but for `import`, which needs R."""
 
 import logging
+import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -27,8 +28,14 @@ def list_references(
         str | None, Option(metavar="NAME", help="Only this tissue's references, with their panels.")
     ] = None,
 ) -> None:
-    """Print the catalogue of published references, as CSV."""
-    a.print_table(ml.references.catalogue(tissue=tissue))
+    """Print the catalogue of published references, as CSV unless it goes to a terminal."""
+    table = ml.references.catalogue(tissue=tissue)
+    if not sys.stdout.isatty():
+        a.print_table(table)
+        return
+    for entry in table.itertuples():
+        echo(f"{entry.name:<22}{entry.content} ({entry.platform})")
+    echo("\nFor citations, licences and each array's coverage, send this to a file: > catalogue.csv")
 
 
 @reference_app.command()

@@ -89,7 +89,7 @@ def run(
         comparison = None if by is None else compare(adata, KEY, by=by, **adjusting.keywords(adata.obs))
         write_results(adata, folder, comparison)
     shutil.rmtree(checkpoint, ignore_errors=True)
-    log.info("Wrote the results of %d samples to %s.", adata.n_obs, output)
+    log.info("Wrote the results of %d sample%s to %s.", adata.n_obs, "s" * (adata.n_obs > 1), output)
 
 
 @app.command()

@@ -47,7 +47,9 @@ def _is_numeric(values: pd.Series, n_distinct: int) -> bool:
 def baseline_first(groups: pd.Categorical, by: str, baseline: object | None) -> pd.Categorical:
     """By default the baseline is a group called control or the like, or else the first."""
     names = list(groups.categories)
-    usual = next((name for name in names if re.split(r"[ _-]", name.casefold())[0] in _CONTROLS), names[0])
+    controls = [name for name in names if re.split(r"[ _-]", name.casefold())[0] in _CONTROLS]
+    # Only as a whole name, since pre-eclampsia is no first visit.
+    usual = [*controls, *(name for name in names if name.casefold() in ("before", "pre")), *names][0]
     first = usual if baseline is None else variables.label_of(baseline)
     if first not in names:
         raise unknown(f"group of '{by}'", first, names)
