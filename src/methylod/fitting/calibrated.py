@@ -68,6 +68,8 @@ def _refuse_unused(settings: Settings, references: list[Reference], question: Qu
 
 
 class Calibrated(ErrorModel):
+    takes_controls = is_empirical = True
+
     def check(self, fit: Fit) -> None:
         _refuse_unused(self.settings, [stage.reference for stage in fit.stages], Question())
 

@@ -47,6 +47,9 @@ class Question(NamedTuple):
 class ErrorModel(ABC):
     """To add one, list its name in `options.Model` and set `MODEL` in a file of that name here."""
 
+    takes_controls = False  # Whether known mixtures calibrate it. If not, they give it their precision.
+    is_empirical = False  # Whether it rests on constants that were checked on some tissues only.
+
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
 
@@ -92,15 +95,15 @@ class ErrorModel(ABC):
         return error, table.set_axis(np.arange(len(table)).astype(str))
 
 
-def _named(name: str) -> type[ErrorModel]:
+def model_named(name: str) -> type[ErrorModel]:
+    check_choice("model", name, Model)
     return import_module(f"methylod.fitting.{name}").MODEL
 
 
 def error_model(settings: Settings) -> ErrorModel:
-    return _named(settings.model)(settings)
+    return model_named(settings.model)(settings)
 
 
 def describe_errors(parameters: Parameters) -> str:
     """The description of the model that made a result, also one that was read from a file."""
-    check_choice("model", parameters["model"], Model)
-    return _named(parameters["model"]).describe(parameters)
+    return model_named(parameters["model"]).describe(parameters)

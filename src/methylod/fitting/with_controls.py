@@ -25,7 +25,7 @@ class WithControls(ErrorModel):
     def _calibrate(self, reference: Reference) -> Calibration | None:
         if reference.controls is None:
             return None
-        if self.settings.model != "calibrated":
+        if not self._model.takes_controls:
             raise InputError(
                 f"This copy of {reference.name} is calibrated on controls, which the {self.settings.model} "
                 "model cannot use. Leave out --model (model= in Python), or use the reference that it was "

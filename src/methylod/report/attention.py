@@ -9,6 +9,7 @@ from methylod.datamodel import results
 from methylod.datamodel.results import Result
 from methylod.errors import listed
 from methylod.fitting import scope, stored
+from methylod.fitting.error_model import model_named
 from methylod.report.wording import in_words, out_of, reader_warnings
 
 LOW_COVERAGE = 0.8
@@ -83,7 +84,7 @@ def _of_library(result: Result) -> Iterator[Notice]:
 
 def extrapolated(result: Result) -> str:
     """A sentence on how the run lies beyond what the default error model was checked on, if it does."""
-    if result.record["parameters"]["model"] != "calibrated":
+    if not model_named(result.record["parameters"]["model"]).is_empirical:
         return ""
     fitted = stored.layers(result).splits[-1] if "reported_as" in result.record else None
     return scope.extrapolation(fitted.cell_types if fitted else list(result.proportions))

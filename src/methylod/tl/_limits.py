@@ -19,7 +19,7 @@ from methylod.docstrings import with_shared_parameters
 from methylod.errors import InputError
 from methylod.files import PathLike
 from methylod.fitting import layered_limits
-from methylod.fitting.error_model import Question
+from methylod.fitting.error_model import Question, model_named
 from methylod.fitting.settings import Settings
 from methylod.fitting.with_controls import WithControls
 from methylod.io.probe_lists import read_probes
@@ -39,7 +39,7 @@ def with_mixtures(
     if mixtures is None:
         return reference
     layers, (mixtures, truth) = Layered.of(reference), with_truth(reference, mixtures, truth)
-    if settings.model == "published":
+    if not model_named(settings.model).takes_controls:
         return layers.with_first(fit_precision(layers.libraries[0], mixtures, truth=truth))
     if layers.libraries[0].has_arrays or settings.donor_precision is not None:
         with suppress(InputError):  # The published limits stand beside the others where the truth allows.

@@ -10,6 +10,7 @@ from methylod.core.seeds import Rng, seed_of
 from methylod.datamodel.lineages import ratio_members
 from methylod.datamodel.results import Result
 from methylod.docstrings import with_shared_parameters
+from methylod.fitting.error_model import model_named
 from methylod.fitting.fit import Fit
 from methylod.fitting.settings import Settings
 from methylod.fitting.with_controls import WithControls
@@ -119,7 +120,7 @@ def run(
     errors = WithControls(settings)
     with parallel.using(threads):
         chosen = reference_for(adata, reference)
-        if mixtures is None and truth is not None and model == "calibrated":
+        if mixtures is None and truth is not None and model_named(model).takes_controls:
             chosen = with_controls(chosen, adata, truth, layer)
         else:
             chosen = with_mixtures(chosen, mixtures, truth, settings)
