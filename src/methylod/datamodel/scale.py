@@ -41,7 +41,7 @@ def check_betas(values: np.ndarray, rows: Sequence[str], row_kind: str = "sample
         )
     if (like_betas := _like_betas(values, low, high)).any():
         raise InputError(
-            f"{found}, but {rows[like_betas.argmax()]} has betas. Use one scale, and remove any totals."
+            f"{found}, but {rows[int(like_betas.argmax())]} has betas. Use one scale, and remove any totals."
         )
     scale, looks = ("m", "M-values") if looks_like_m else ("percent", "percentages")
     option = (
@@ -58,8 +58,8 @@ def to_betas(values: np.ndarray, scale: Scale, samples: Sequence[str]) -> np.nda
         low, high = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
         if (like_betas := _like_betas(values, low, high)).any():
             raise InputError(
-                f"The values of sample {samples[like_betas.argmax()]} lie between 0 and 1, so they look like "
-                f"betas already. Leave out --scale {scale}."
+                f"The values of sample {samples[int(like_betas.argmax())]} lie between 0 and 1, so they look "
+                f"like betas already. Leave out --scale {scale}."
             )
         if scale == "m" and np.nanmin(low) >= 0 and np.nanmax(high) > LARGEST_M:
             raise InputError(

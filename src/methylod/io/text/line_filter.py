@@ -69,7 +69,7 @@ def chunks(path: Path) -> Iterator[tuple[int, pa.LargeBinaryArray]]:
     for number, lines in _chunks(path):
         # A file that is mostly empty lines has many of them in any run of its lines.
         if not are_filled(lines[-min(len(lines), 8) :]).all():
-            empty += np.count_nonzero(~are_filled(lines))
+            empty += int(np.count_nonzero(~are_filled(lines)))
         if empty > MOST_EMPTY_LINES:
             raise InputError(
                 f"{path} has more than {MOST_EMPTY_LINES:,} empty lines, the limit. Remove them."
