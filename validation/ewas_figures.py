@@ -1,4 +1,4 @@
-"""The error rates, power and corrections of the EWAS. Prints the tables of docs/ewas.md.
+"""The error rates, power and corrections of the EWAS. Prints the tables of docs/study-methods.md.
 
 python validation/ewas_figures.py [permutations]
 """

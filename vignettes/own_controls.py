@@ -1,5 +1,5 @@
 # %% [markdown]
-# # Calibrating on your own controls
+# # Calibration on laboratory mixtures
 #
 # A reference has a bias in each laboratory's hands, and controls can measure it. Salas et al. 2018 ran 12
 # DNA mixtures of known composition. Here eight stand for your controls, and four for your samples. The data

@@ -1,5 +1,5 @@
 # %% [markdown]
-# # Working with R
+# # Calling R from Python
 #
 # This needs R and rpy2: `micromamba create -f r_bridge/environment.yml`. The data are simulated.
 
