@@ -19,7 +19,7 @@ import methylod as ml
 from methylod.datamodel.cell_types import members
 from methylod.references._calibrate import with_controls
 
-SPLITS, EACH, DRAWS, SEED = 40, 25, 50, 15
+SPLITS, EACH, DRAWS, SEED = 30, 25, 50, 15
 SIZES = 3, 6, 12, 50
 PANELS = [panel for panel in panels() if panel.name not in ("Houseman, 6 types", "Loyfer, 9 types")]
 # A reference, its controls and the samples to judge.

@@ -377,3 +377,10 @@ def test_a_failed_array_among_the_controls_is_named_and_left_out(lab, caplog):
         found = ml.run(samples, lab.reference, mixtures=controls, copy=True)
     assert "fit the library poorly: c0" in caplog.text
     assert_same(found, ml.run(samples, lab.reference, mixtures=controls[1:].copy(), copy=True))
+
+
+def test_twelve_real_mixtures_with_shifted_rows_are_refused(shared):
+    mixtures, reference = ml.datasets.salas2018_mixtures(), ml.datasets.salas2018_reference()
+    truth = mixtures.obsm["truth"]
+    with pytest.raises(ml.InputError, match="do not follow their estimates"):
+        ml.run(mixtures, reference, truth=truth.set_axis(np.roll(truth.index, 1)))

@@ -47,8 +47,8 @@ def _normal_equations(design: Design, loadings: Floats, values: Floats) -> tuple
     n_features, weighted = features.shape[1], information @ shifts
     main = (_pairs(features).T @ information.reshape(n, -1)).reshape(n_features, n_features, n_types, n_types)
     cross = (features.T @ weighted.reshape(n, -1)).reshape(n_features * n_types, -1)
-    main = main.transpose(0, 2, 1, 3).reshape(len(cross), -1)
-    gram = np.block([[main, cross], [cross.T, np.einsum("ika,ikb->ab", shifts, weighted)]])
+    square = main.transpose(0, 2, 1, 3).reshape(len(cross), -1)
+    gram = np.block([[square, cross], [cross.T, np.einsum("ika,ikb->ab", shifts, weighted)]])
     return gram, np.append(features.T @ scores, np.einsum("ika,ik->a", shifts, scores))
 
 

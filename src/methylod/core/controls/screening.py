@@ -9,7 +9,8 @@ from methylod.core.jit import Floats
 _OUTLYING = 5.0  # Standard deviations of the other controls' prediction.
 _ROUNDS = 4
 _MOST_LEFT_OUT_SINGLY, _FOLDS = 24, 5
-_FEWEST_TO_CORRELATE, _VARIED, _UNRELATED = 5, 1.5, 0.4
+_FEWEST_TO_CORRELATE, _VARIED = 5, 1.5  # The latter in standard deviations of the default model.
+_UNRELATED, _RELATED = 0.4, 0.7
 
 
 def _default_spread(controls: Controls) -> Floats:
@@ -46,18 +47,19 @@ def outliers(controls: Controls, default: Default) -> np.ndarray:
 def unrelated(controls: Controls) -> dict[int, float]:
     """The measures whose truths and estimates both vary but not together, and their correlations.
 
-    Rows that are shuffled or columns that are swapped look so, and a regression would learn them.
+    Rows that are shuffled or columns that are swapped look so, and a regression would learn them. Among few
+    controls one low correlation can be chance, so it counts only if most of the others are low too.
     """
-    estimates, spread, found = controls.cases.fractions @ controls.truth.sums.T, _default_spread(controls), {}
+    estimates, spread = controls.cases.fractions @ controls.truth.sums.T, _default_spread(controls)
+    correlations, beyond_chance = {}, False
     for measure, values in enumerate(controls.truth.values.T):
-        known = ~np.isnan(values)
+        n = (known := ~np.isnan(values)).sum()
         pair = np.stack([values[known], estimates[known, measure]])
-        if known.sum() < _FEWEST_TO_CORRELATE:
-            continue
-        varied = pair.std(axis=1).min() > _VARIED * np.median(spread[:, measure])
-        if varied and (correlation := np.corrcoef(pair)[0, 1]) < _UNRELATED:
-            found[measure] = float(correlation)
-    return found
+        if n >= _FEWEST_TO_CORRELATE and pair.std(axis=1).min() > _VARIED * np.median(spread[:, measure]):
+            correlations[measure] = r = float(np.corrcoef(pair)[0, 1])
+            beyond_chance |= r < min(_UNRELATED, np.tanh(np.arctanh(_RELATED) - 2.5 / np.sqrt(n - 3)))
+    low = {measure: r for measure, r in correlations.items() if r < _UNRELATED}
+    return low if beyond_chance or len(low) > max(1, len(correlations) / 2) else {}
 
 
 def held_out(controls: Controls, default: Default, trusted: np.ndarray) -> Corrected:
