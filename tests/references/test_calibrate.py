@@ -31,6 +31,7 @@ class Laboratory:
         truth = truth.div(truth.sum(axis=1), axis=0).rename(index=lambda at: f"{prefix}{at}")
         betas = truth @ (self.means + self.rng.normal(0, donors, self.means.shape)).T
         adata = AnnData((betas + self.rng.normal(0, 0.015, betas.shape)).clip(0, 1))
+        adata.X = adata.X.copy()  # pandas 3 hands out read-only arrays.
         adata.obsm["truth"] = truth
         return adata
 

@@ -31,7 +31,7 @@ class Resemblance(NamedTuple):
     novelty: Floats  # What no combination of controls explains, as a multiple of the usual amount.
 
 
-def _quadratic(vectors: Floats, matrix: Floats) -> Floats:
+def _quadratic(vectors: Floats, matrix: np.ndarray) -> Floats:
     return (combined(vectors, matrix) * vectors).sum(axis=1)
 
 
@@ -90,7 +90,7 @@ class Signature:
         scale = np.ones((n, 1))
         for _ in range(2):  # The second pass gives less weight to a control that is far from the rest.
             design, scaled = scale * fractions, scale * residuals
-            self._inverse: Floats = np.linalg.inv(design.T @ design + _ridge(design, scaled))
+            self._inverse = np.linalg.inv(design.T @ design + _ridge(design, scaled))
             self._pattern = self._inverse @ design.T @ scaled
             left = ((residuals - self.expected(fractions)) ** 2).mean(axis=1)
             noise = left / (1 - _quadratic(design, self._inverse)) + _CLEANEST
@@ -101,9 +101,7 @@ class Signature:
         absence = _absence(residuals - departures, departures, (departures**2).mean(axis=1))
         self._absence_spread = _spread(absence, _USUAL_ABSENCE, 1 / residuals.shape[1])
         self._span = _Span(residuals)
-        self._unspanned: Floats = np.linalg.inv(
-            np.eye(n_types) + fractions.T @ fractions / _SPANNED_DIFFERENCE**2
-        )
+        self._unspanned = np.linalg.inv(np.eye(n_types) + fractions.T @ fractions / _SPANNED_DIFFERENCE**2)
 
     def expected(self, fractions: Floats) -> Floats:
         """The residuals of samples with these fractions, if they are like the controls."""
