@@ -54,15 +54,14 @@ def test_classical_errors_are_limmas(liu, table):
         ({"by": "age", "covariates": "smoking"}, "y ~ age + smoking", ["age"]),
         ({"m_values": True}, "np.log2(y / (1 - y)) ~ disease", ["disease"]),
         ({"by": "smoking", "baseline": "current"}, "y ~ smoking", ["smoking[T.ex]", "smoking[T.never]"]),
-        ({"by": "visit", "covariates": "pair"}, "y ~ visit + pair", ["visit[T.before]"]),
+        ({"by": "visit", "covariates": "pair", "baseline": "after"}, "y ~ visit + pair", ["visit[T.before]"]),
     ],
 )
-@pytest.mark.filterwarnings("ignore:The design matrix is rank")
 def test_designs_with_missing_values_are_statsmodels(some, options, formula, terms):
     found, fractions = ewas(some, errors="classical", **options), some.obsm["fractions"].iloc[:, 1:]
     assert ("group" in found) == (len(terms) > 1)
     for cpg in some.var_names[:4]:
-        data = some.obs.join(fractions).assign(y=some.to_df()[cpg])
+        data = some.obs.join(fractions).assign(y=some.to_df()[cpg]).dropna(subset="y")
         fit = smf.ols(" + ".join([formula, *fractions]), data).fit()
         rows = found[found["cpg"] == cpg]
         assert (rows["n"] == fit.nobs).all()

@@ -1,7 +1,5 @@
 """The per-CpG regression, against statsmodels on the samples that each CpG has."""
 
-import warnings
-
 import numpy as np
 import pytest
 import statsmodels.api as sm
@@ -19,11 +17,8 @@ def fit(design, values, effects=1, **options):
 
 
 def oracle(design, y):
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Of the columns that lose all their samples.
-        found = sm.OLS(y, design, missing="drop").fit()
-        found.sandwich = found.HC2_se**2
-    return found
+    has_samples = design[~np.isnan(y)].any(axis=0)  # statsmodels is inexact with columns of zeros.
+    return sm.OLS(y, design[:, has_samples], missing="drop").fit()
 
 
 @settings(max_examples=25)
@@ -37,7 +32,7 @@ def test_missing_values_drop_that_sample_only(seed, terms, missing, order):
         expected = oracle(design, y)
         assert (fits.n[cpg], fits.df[cpg]) == (expected.nobs, expected.df_resid)
         np.testing.assert_allclose(fits.effect[cpg], expected.params[:2], rtol=1e-8)
-        np.testing.assert_allclose(fits.sandwich[cpg], expected.sandwich[:2], rtol=1e-8)
+        np.testing.assert_allclose(fits.sandwich[cpg], expected.HC2_se[:2] ** 2, rtol=1e-8)
         np.testing.assert_allclose(
             np.array(fits.tests(False))[:, cpg], [expected.bse[:2], expected.pvalues[:2]]
         )

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from methylod.core.jit import Floats, Integers
-from methylod.core.stats.per_cpg import FEWEST_FREEDOM, Model, within_levels
-from methylod.core.stats.regression import independent_columns
+from methylod.core.stats.per_cpg import FEWEST_FREEDOM, Model
+from methylod.core.stats.regression import independent_columns, within_levels
 
 LEAST_SPREAD = 0.001  # A type whose fraction has a smaller standard deviation is as good as constant.
 _FITS_ITSELF = 0.999

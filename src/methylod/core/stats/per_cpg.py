@@ -11,6 +11,7 @@ from scipy.special import ndtri, stdtr
 
 from methylod.core.jit import Floats, Integers, kernel
 from methylod.core.stats.downdating import Basis, dot, multiply, refit
+from methylod.core.stats.regression import within_levels
 from methylod.core.stats.robust_errors import carrier_freedom, fill_inflation, variances
 
 Values = NDArray[np.floating]
@@ -231,19 +232,10 @@ class Model:
         n, width = len(samples), 4 * max(_TILE // len(samples) // 4, 4)
         (tile, fitted), absent = np.zeros((2, width, n)), np.zeros((width, n // 8 * 8 + 8), bool)
         for start in range(0, n_cpgs, width):
-            out = Fits(*(part[start : start + width] for part in fits))
+            out = Fits._make(part[start : start + width] for part in fits)
             _load(values[:, start : start + width], samples, tile[: len(out.n)])
             _fit_tile(self.basis, tile, fitted, absent, out)
         return fits
-
-
-def within_levels(design: Floats, levels: Integers | None) -> Floats:
-    """Samples x columns, less the means of the levels, if there are any."""
-    if levels is None:
-        return design
-    sums = np.zeros((levels.max() + 1, design.shape[1]))
-    np.add.at(sums, levels, design)
-    return design - (sums / np.bincount(levels)[:, None])[levels]
 
 
 def inflation_factor(p_values: Floats) -> float:

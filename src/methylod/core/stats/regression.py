@@ -34,6 +34,13 @@ def _level_sums(levels: Integers, values: Floats) -> Floats:
     return csr_array((np.ones(len(levels)), (levels, np.arange(len(levels))))) @ values
 
 
+def within_levels(values: Floats, levels: Integers | None) -> Floats:
+    """Samples x columns, less the means of the levels, if there are any."""
+    if levels is None:
+        return values
+    return values - (_level_sums(levels, values) / np.bincount(levels)[:, None])[levels]
+
+
 class Regression:
     """HC2 standard errors, and t tests with the degrees of freedom of Bell and McCaffrey.
 
@@ -58,10 +65,7 @@ class Regression:
             self.df_residual -= len(self._sizes) - 1
 
     def within(self, values: Floats) -> Floats:
-        """Samples x columns, less the means of the absorbed levels, if there are any."""
-        if self.absorbed is None:
-            return values
-        return values - (_level_sums(self.absorbed, values) / self._sizes[:, None])[self.absorbed]
+        return within_levels(values, self.absorbed)
 
     def collinear(self) -> list[int]:
         """The first column that earlier ones determine, followed by those; empty at full rank."""

@@ -105,7 +105,7 @@ def shrink(
     known = np.flatnonzero(np.isfinite(effects.sum(axis=1) + scales))
     if not len(known):
         return means, rates
-    estimates, root = effects[known] / scales[known, None], np.linalg.cholesky(covariance)
+    estimates, root = effects[known] / scales[known, None], np.linalg.cholesky(covariance).astype(float)
     chosen, counts = _representatives(((estimates @ np.linalg.inv(root).T) ** 2).sum(axis=1))
     patterns = [Pattern(prior, root, estimates[chosen]) for prior in _priors(len(root), lineages)]
     widths = np.array([len(pattern.kept) for pattern in patterns])
