@@ -14,6 +14,7 @@ from sampling import at_most
 from scipy import sparse
 
 import methylod as ml
+from methylod.tl._ewas import fragile_hits
 
 
 @pytest.fixture(scope="module")
@@ -139,6 +140,15 @@ def test_the_correction_removes_the_confounding_that_noisy_proportions_leave(sha
     corrected = ml.tl.ewas(adata, by="x", correct=True)
     assert corrected["effect"][middle].mean() == pytest.approx(0.01, rel=0.03)
     assert corrected["p_value"].isna().tolist() == own.tolist()
+
+
+def test_only_hits_that_the_correction_ends_are_called_fragile():
+    table = pd.DataFrame(
+        {"effect": [0.1, 0.04, 0.04], "se": 0.01, "p_value": [1e-23, 6e-5, 6e-5], "fdr": 1e-4}
+    )
+    assert not fragile_hits(table).any()
+    table = table.assign(corrected_effect=[0.08, 0.01, 0.035], corrected_p_value=[1e-15, 0.3, 0.06])
+    assert fragile_hits(table).tolist() == [False, True, False]
 
 
 def test_regress_out_gives_betas_at_the_mean_composition(some):

@@ -135,7 +135,7 @@ def _notices(findings: Findings) -> Iterator[Notice]:
         yield Notice(
             True,
             f"{fragile.sum():,} hits may be left-over confounding.",
-            "Correcting for the error in the proportions shrinks them by over a standard error. hits.csv has "
+            "They do not survive a correction for the error in the proportions. hits.csv has "
             "both effects, and --correct applies the correction to every CpG.",
             listed(table["cpg"][fragile]),
         )

@@ -71,9 +71,12 @@ class Adjusted:
 
 
 def fragile_hits(table: pd.DataFrame) -> pd.Series:
-    """Which rows are hits that the correction would move towards 0 by more than their standard error."""
-    shift = table["effect"] - table.get(CORRECTED[0], table["effect"])
-    return (table["fdr"] <= HIT_RATE) & (shift * np.sign(table["effect"]) > table["se"])
+    """Which hits the correction would both end, and move towards 0 by more than their standard error."""
+    is_hit = table["fdr"] <= HIT_RATE
+    effect, p_value = (table.get(name, np.nan) for name in CORRECTED)
+    shrinks = (table["effect"] - effect) * np.sign(table["effect"]) > table["se"]
+    threshold = HIT_RATE * is_hit.sum() / max(table["p_value"].count(), 1)  # Benjamini and Hochberg's.
+    return is_hit & shrinks & (p_value > threshold)
 
 
 def why_untested(study: Association) -> str:
@@ -85,8 +88,8 @@ def announce(table: pd.DataFrame, study: Association) -> None:
         log.info("%s tests have no p-value. %s", f"{untested:,}", why_untested(study))
     if fragile := fragile_hits(table).sum():
         log.warning(
-            "%s of %s hits may be left-over confounding: correcting for the error in the proportions shrinks "
-            "them by over a standard error. --correct (correct=True in Python) applies that correction.",
+            "%s of %s hits may be left-over confounding: they do not survive a correction for the error in "
+            "the proportions. --correct (correct=True in Python) applies that correction.",
             f"{fragile:,}",
             f"{(table['fdr'] <= HIT_RATE).sum():,}",
         )
