@@ -1,4 +1,4 @@
-"""Judge calibration on controls, and print the tables of docs/calibration.md.
+"""Judge calibration on controls, and print the tables of docs/study-methods.md.
 
 python validation/calibration.py [laboratory] [donors] [process]
 """
