@@ -36,7 +36,7 @@ OutputFile = Annotated[Path, Option("--output", "-o", metavar="FILE", help="The 
 Force = Annotated[bool, Option("--force", help="Replace files that methylod did not write.")]
 SampleColumn = Annotated[
     str | None,
-    Option(metavar="COLUMN", help="The sheet's column that names the samples, if it is not found by itself."),
+    Option(metavar="COLUMN", help="The sheet's or truth's column of sample names, if it is in doubt."),
 ]
 
 Constraint = Annotated[
@@ -99,6 +99,17 @@ def fractions(texts: list[str] | None, option: str) -> dict[str, float] | None:
         return {name: float(value) for name, value in stated.items()} or None
     except ValueError as error:
         raise InputError(f"{option} takes fractions, as in Neu=0.6: {error}.") from error
+
+
+def named_truth(truth: Path | None, sample_column: str | None) -> "Path | pd.DataFrame | None":
+    """The truth, already read if the user says which of its columns names the samples."""
+    if sample_column is None:
+        return truth
+    if truth is None:
+        raise InputError("--sample-column names a column of the truth. Pass --truth.")
+    from methylod.io import read_truth
+
+    return read_truth(truth, sample_column=sample_column).rename_axis("sample")
 
 
 def check_reference_output(output: Path, inputs: Iterable[str | Path | None], force: bool) -> None:

@@ -57,6 +57,7 @@ def parity(
         Option(metavar="BETAS", help="Known mixtures, in place of simulated ones; needs --truth."),
     ] = None,
     truth: a.Truth = None,
+    sample_column: a.SampleColumn = None,
     lod_code: Annotated[
         Path | None, Option(metavar="DIR", help="Your copy of LoD-Code, Bell-Glenn's scripts.")
     ] = None,
@@ -87,7 +88,7 @@ def parity(
         types.pooled(chosen),
         only=a.comma_separated(only),
         mixtures=mixtures,
-        truth=truth,
+        truth=a.named_truth(truth, sample_column),
         lod_code=lod_code,
         idats=idats,
         manifest=next(iter(manifests), None),

@@ -66,14 +66,22 @@ def earlier_simulation(folder: Path) -> tuple[str, ...]:
     return SIMULATED if are_simulated and rows == ["sample", *samples] else ()
 
 
-def refuse_no_estimates(adata: "AnnData") -> None:
-    """A pipeline must not take a run in which every sample failed for a success."""
+def refuse_no_estimates(adata: "AnnData", folder: OutputFolder | None = None) -> None:
+    """A pipeline must not take a run in which every sample failed for a success. Its QC is still written."""
+    from methylod import get
     from methylod.datamodel.results import Result
+    from methylod.io.csv_output import write_csv
 
     result = Result(adata)
-    if result.proportions.isna().all(axis=None):
-        reasons = listed((f"{name} ({status})" for name, status in result.qc["status"].items()), 4)
-        raise InputError(f"No sample has estimates: {reasons}.")
+    if result.proportions.notna().any(axis=None):
+        return
+    advice = "For each sample's quality control in qc.csv, use `methylod run` with -o and a new folder."
+    if folder is not None and not (folder.folder / "result.h5ad").exists():  # A failure deletes no results.
+        with folder.staged() as stage:
+            write_csv(get.qc(adata), stage / "qc.csv")
+        advice = f"Each sample's quality control is in {folder.folder / 'qc.csv'}."
+    reasons = listed((f"{name} ({status})" for name, status in result.qc["status"].items()), 4)
+    raise InputError(f"No sample has estimates: {reasons}. {advice}")
 
 
 def write_results(adata: "AnnData", folder: OutputFolder, comparison: "Comparison | None" = None) -> None:

@@ -31,6 +31,7 @@ def limits(
     errors: Errors,
     simulation: Simulation,
     published: Published,
+    sample_column: a.SampleColumn = None,
     reading: Reading,
     exact: Annotated[bool, Option("--exact", help="Draw every beta, as the authors do; slower.")] = False,
     step: Annotated[
@@ -44,7 +45,7 @@ def limits(
     An estimate above the limit of blank (lob) is called detected. A true fraction at the limit of detection
     (lod) is detected 80% of the time, and one at the limit of quantification (loq) has an error of 20%.
     """
-    library = types.applied(reference)
+    library, known = types.applied(reference), a.named_truth(published.truth, sample_column)
     table = ml.tl.limits(
         library,
         composition=a.fractions(composition, "--composition"),
@@ -56,7 +57,7 @@ def limits(
         **fitting,
         **errors,
         **simulation,
-        **published.read_mixtures(reading, library.probes),
+        **published.read_mixtures(reading, library.probes) | {"truth": known},
     )
     a.print_table(table)
 
@@ -135,6 +136,7 @@ def evaluate(
         Argument(metavar="ESTIMATES", help="estimates.csv, proportions.csv, or the folder that run wrote."),
     ],
     truth: a.Truth,
+    sample_column: a.SampleColumn = None,
     alpha: Annotated[
         float | None, Option(metavar="RATE", help="0.05 for 95% intervals. [default: the run's, or 0.05]")
     ] = None,
@@ -149,4 +151,5 @@ def evaluate(
 
     It prints each type's error, how often its intervals hold the truth, and its false detections.
     """
-    a.print_table(ml.tl.evaluate(estimates, truth=truth, alpha=alpha, at_least=at_least))
+    known = a.named_truth(truth, sample_column)
+    a.print_table(ml.tl.evaluate(estimates, truth=known, alpha=alpha, at_least=at_least))

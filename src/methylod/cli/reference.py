@@ -120,6 +120,7 @@ def optimize(
     types: Types,
     mixtures: Annotated[Path, Option(metavar="BETAS", help="Three or more mixtures of known composition.")],
     truth: a.Truth,
+    sample_column: a.SampleColumn = None,
     output: a.OutputFile,
     force: a.Force = False,
     size: Annotated[
@@ -155,7 +156,7 @@ def optimize(
         library = ml.references.optimize(
             start,
             mixtures=adata,
-            truth=truth,
+            truth=a.named_truth(truth, sample_column),
             size=list(map(int, sizes)) or None,
             search=search,
             rounds=rounds,
@@ -178,6 +179,7 @@ def calibrate(
         Path, Option(metavar="BETAS", help="Three or more controls: mixtures, blanks or counted bloods.")
     ],
     truth: a.Truth,
+    sample_column: a.SampleColumn = None,
     output: a.OutputFile,
     force: a.Force = False,
     reading: Reading,
@@ -193,7 +195,7 @@ def calibrate(
     with parallel.using(threads):
         start = types.applied(reference)
         adata = ml.io.read(mixtures, probes=start.probes, **reading)
-        calibrated = ml.references.calibrate(start, mixtures=adata, truth=truth)
+        calibrated = ml.references.calibrate(start, mixtures=adata, truth=a.named_truth(truth, sample_column))
     calibrated.save(output, force=force)
     a.print_table(Layered.of(calibrated).libraries[0].adata.uns["calibration"]["accuracy"])
 

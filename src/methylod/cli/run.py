@@ -3,6 +3,7 @@
 import logging
 import shutil
 from dataclasses import replace
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -29,6 +30,18 @@ from methylod.options import KEY
 from methylod.outputs import OutputFolder
 
 log = logging.getLogger("methylod")
+
+
+def _sample_columns(sheet: Sheet, truth: Path | None) -> tuple[Sheet, str | None]:
+    """Beside a sheet and a truth, --sample-column is for whichever has such a column."""
+    from methylod.io.sheets.cells import column_called, plain, read_cells
+
+    def has_it(table: Path | None) -> bool:
+        return table is not None and bool(column_called(read_cells(table).table, plain(sheet.sample_column)))
+
+    if sheet.sample_column is None or truth is None or (sheet.samples and not has_it(truth)):
+        return sheet, None
+    return sheet if has_it(sheet.samples) else replace(sheet, sample_column=None), sheet.sample_column
 
 
 @app.command()
@@ -78,14 +91,17 @@ def run(
     extras = [name for name, column in ((COUNTS, wbc), (COMPARISON, by)) if column is not None]
     folder = OutputFolder(output, "run", [*FILES, *extras], inputs, force, earlier_results)
     checkpoint = cache_entry("checkpoints", output.resolve())
+    sheet, truth_column = _sample_columns(sheet, published.truth)
+    truth = a.named_truth(published.truth, truth_column)
     with parallel.using(threads):
         adata, chosen = load_input(source, reference, types, checkpoint=checkpoint, **sheet, **reading)
         # A layer is the input's own, but for mixtures of the same form.
         is_alike = published.mixtures is not None and published.mixtures.suffix == source.suffix
         alike = reading if is_alike else replace(reading, layer=None)
         settings = {**fitting, **errors, **simulation, **published.read_mixtures(alike, chosen.probes)}
+        settings["truth"] = truth
         ml.run(adata, chosen, ratios=ratios, wbc=wbc, semiparametric=semiparametric, **settings)
-        refuse_no_estimates(adata)
+        refuse_no_estimates(adata, folder)
         comparison = None if by is None else compare(adata, KEY, by=by, **adjusting.keywords(adata.obs))
         write_results(adata, folder, comparison)
     shutil.rmtree(checkpoint, ignore_errors=True)

@@ -392,4 +392,9 @@ def test_a_run_in_which_every_array_fails_is_an_error(tmp_path):
     for arguments in (["run", "-o", tmp_path / "out"], ["deconvolve"]):
         with pytest.raises(InputError, match=r"No sample has estimates: dim \(failed_array"):
             command(*arguments, tmp_path / "idats", *options)
-    assert not (tmp_path / "out").exists()
+    assert [path.name for path in (tmp_path / "out").glob("[!.]*")] == ["qc.csv"]
+    assert pd.read_csv(tmp_path / "out/qc.csv")["status"].str.startswith("failed_array").all()
+    command("run", "example", "-o", tmp_path / "out")
+    with pytest.raises(InputError, match="a new folder"):
+        command("run", "-o", tmp_path / "out", tmp_path / "idats", *options)
+    assert len(pd.read_csv(tmp_path / "out/qc.csv")) == 24

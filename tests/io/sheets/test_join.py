@@ -255,3 +255,57 @@ def test_no_sample_gets_anothers_row(tmp_path_factory, case):
     else:
         assert owners.tolist() == [f"is {name}!" for name in owners.index]
         assert len(owners) >= 1
+
+
+@pytest.mark.parametrize(
+    ("names", "text"),
+    [
+        ("1234", "Sample_Name,run_order\nP1,3\nP2,4\nP3,1\nP4,2\n"),
+        ("1234", "No,Lab\n1,L03\n2,L04\n3,L01\n4,L02\n"),
+        ("1234", ",Lab\n1,L3\n2,L4\n3,L1\n4,L2\n"),
+        ("ABCD", "sample,link\nblood_A,B\nblood_B,A\nblood_C,D\nblood_D,C\n"),
+    ],
+)
+def test_a_column_that_fits_by_chance_does_not_beat_names_with_a_prefix(saved, names, text):
+    with pytest.raises(ml.InputError, match="Spell the names in"):
+        joined(names, saved(text))
+
+
+def test_names_with_a_prefix_that_agree_are_no_obstacle(saved):
+    assert joined("213", saved("No,Lab\n1,L1\n2,L2\n3,L3\n"))["Lab"].tolist() == ["L2", "L1", "L3"]
+
+
+def test_a_truth_takes_sample_column(tmp_path):
+    example = ml.datasets.example()[:8].copy()
+    example.obs_names = list("12345678")
+    example.to_df().T.to_csv(betas := tmp_path / "betas.csv")
+    table = example.obsm["truth"].iloc[::-1].rename_axis("Patient").reset_index()
+    table.set_axis(range(1, 9)).rename_axis("No").to_csv(truth := tmp_path / "truth.csv")
+    (sheet := tmp_path / "sheet.csv").write_text("sample,group\n1,a\n2,b\n")
+    command("run", betas, "-o", tmp_path / "out")
+    with pytest.raises(ml.InputError, match="--sample-column"):
+        command("evaluate", tmp_path / "out", "--truth", truth)
+    chosen = ["--truth", truth, "--sample-column", "patient"]
+    printed = pd.read_csv(io.StringIO(command("evaluate", tmp_path / "out", *chosen)))
+    right = ml.tl.evaluate(tmp_path / "out", truth=example.obsm["truth"])
+    np.testing.assert_allclose(printed["rmse"], right["rmse"])
+    command("run", betas, "-o", tmp_path / "out", "--samples", sheet, *chosen)
+    assert pd.read_csv(tmp_path / "out/calibration.csv")["rmse_before"].max() < 0.03
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "sample,Neu %,Lymph %,Baso\nS1,60,33,0.5\nS2,50,40,0.8\n",
+        "sample,Neu %,Lymph %,Mono %\nS1,0.6,0.33,0.07\nS2,0.5,0.4,0.1\n",
+        "sample,Neu,Lymph,Eos\nS1,0.6,0.33,0.9\nS2,0.5,0.4,0.8\n",
+    ],
+)
+def test_a_truth_whose_total_shows_a_wrong_unit_is_refused(saved, text):
+    with pytest.raises(ml.InputError, match=r"sum to \d+% in sample"):
+        ml.io.read_truth(saved(text))
+
+
+def test_a_lineage_beside_its_members_counts_once_in_the_total(saved):
+    text = "sample,Gran %,Neu %,Lymph %,CD4T %\nS1,62,60,33,15\n"
+    assert ml.io.read_truth(saved(text)).loc["S1"].tolist() == [0.62, 0.6, 0.33, 0.15]

@@ -6,6 +6,7 @@ import logging
 import re
 import warnings
 import zipfile
+from itertools import repeat, zip_longest
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 from unicodedata import normalize
@@ -134,7 +135,7 @@ def _rows(path: Path) -> tuple[Rows, str]:
     except Exception as error:  # openpyxl passes on whatever the zip and XML parsers raise.
         raise InputError(f"{path} is a damaged workbook or archive ({error}). Save it again.") from error
     rows, separator = found or _text_rows(path)
-    trimmed = {line: [normalize("NFC", cell).strip() for cell in row] for line, row in rows.items()}
+    trimmed = {line: [*map(str.strip, map(normalize, repeat("NFC"), row))] for line, row in rows.items()}
     return {line: row for line, row in trimmed.items() if any(row)}, separator
 
 
@@ -159,7 +160,7 @@ def _header_and_body(numbered: Rows, path: Path) -> tuple[list[str], Rows]:
     }
     if not body:
         raise InputError(f"{path} has no rows of data under a header.")
-    longer = [line for line, row in body.items() if dialect.filled(row) > len(header)]
+    longer = [line for line, row in body.items() if any(row[len(header) :])]
     if (
         longer
         and len(rows[position]) == len(header)
@@ -183,8 +184,9 @@ def _header_and_body(numbered: Rows, path: Path) -> tuple[list[str], Rows]:
 
 def _columns(header: list[str], body: Rows, path: Path) -> dict[str, list[str]]:
     columns: dict[str, list[str]] = {}
-    for at, name in enumerate(header):
-        cells = [unguarded(row[at]) if at < len(row) else "" for row in body.values()]
+    for at, (name, *cells) in enumerate(zip_longest(header, *body.values(), fillvalue="")):
+        if "'" in "".join(cells):
+            cells = list(map(unguarded, cells))
         if name and columns.get(name, cells) != cells:
             raise InputError(f"{path} has two different columns called '{name}'. Rename one.")
         if name or any(cells):
@@ -220,4 +222,6 @@ def read_cells(source: Table) -> Cells:
 
 def without_repeats(cells: Cells) -> Cells:
     """Rows that are repeated whole count once."""
+    if any(cells.table[name].astype(str).is_unique for name in cells.table.columns[:3]):
+        return cells
     return cells._replace(table=cells.table[~cells.table.astype(str).duplicated()].reset_index(drop=True))

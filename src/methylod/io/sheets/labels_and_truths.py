@@ -8,7 +8,7 @@ from itertools import compress
 import numpy as np
 import pandas as pd
 
-from methylod.datamodel.cell_types import standard_name
+from methylod.datamodel.cell_types import lineage, standard_name
 from methylod.datamodel.probes import texts
 from methylod.datamodel.variables import spelt_alike
 from methylod.errors import InputError, listed
@@ -21,6 +21,7 @@ from methylod.io.sheets.cells import (
     Table,
     column_called,
     described,
+    plain,
     read_cells,
     without_repeats,
 )
@@ -30,11 +31,12 @@ from methylod.io.sheets.sample_sheets import with_types
 log = logging.getLogger("methylod")
 
 _PERCENT = re.compile(r"(?i)[ _]*[(\[]?(%|percent|pct)[)\]]?$|^(%|percent[ _]|pct[ _]) *")
+_CHOOSING = "name it with --sample-column (in Python, with ml.io.read_truth's sample_column=)"
 _LABEL_COLUMNS = ("celltype", "celltypes", "cell", "label", "type")
 
 
 def _row_names(
-    cells: Cells, samples: Iterable[str] | None, column: str | None, has_option: bool
+    cells: Cells, samples: Iterable[str] | None, column: str | None, choosing: str
 ) -> tuple[str, list[str]]:
     """The column that names the rows, and each row's name: as `samples` spell it, if it is among them."""
     if samples is None:
@@ -44,7 +46,7 @@ def _row_names(
             column, names = SENTRIX, keys
         return column, names
     samples = list(map(str, samples))
-    if (found := sample_columns.pair(samples, cells, column, has_option)) is None:
+    if (found := sample_columns.pair(samples, cells, column, choosing)) is None:
         raise sample_columns.no_match(samples, cells, column)
     spelt = dict(zip(found.rows.tolist(), samples, strict=True))
     return found.column, [spelt.get(row, name) for row, name in enumerate(found.names)]
@@ -91,7 +93,7 @@ def read_labels(
             f"{cells.source} needs the columns 'sample' and 'cell_type'; it has {listed(cells.table)}."
         )
     others = cells._replace(table=cells.table.drop(columns=label))
-    column, names = _row_names(others, samples, sample_column, has_option=True)
+    column, names = _row_names(others, samples, sample_column, sample_columns.BY_OPTION)
     table = with_types(cells._replace(table=cells.table.rename(columns={label: "cell_type"})), column)
     table = _by_sample(table, column, names, source)
     types = table["cell_type"].astype(object).map(lambda name: str(name).strip(), na_action="ignore")
@@ -143,7 +145,23 @@ def _as_fractions(truth: pd.DataFrame, marked: list[str], source: Table) -> pd.D
             f"{truth.index[row]}. Give fractions, or percentages that sum to about 100 or have % in each "
             "header, and no columns but cell types."
         )
+    _check_totals(truth, marked, source)
     return truth
+
+
+def _check_totals(truth: pd.DataFrame, marked: list[str], source: Table) -> None:
+    """A sample's total shows columns in different units, and fractions under a header that says %."""
+    wholes = {whole for name in truth for whole in lineage(name)[1:]}
+    finest = [name for name in truth if standard_name(name) not in {None, *wholes}]
+    totals = truth[finest].dropna(how="all").sum(axis=1)
+    is_mixed = 0 < len(marked) < truth.shape[1]
+    if totals.max() > (1.05 if is_mixed else 1.25) or (
+        marked and len(finest) > 1 and len(totals) and totals.between(0.009, 0.0105).all()
+    ):
+        raise InputError(
+            f"{described(source)}: {listed(finest)} sum to {100 * totals.max():.3g}% in sample "
+            f"{totals.idxmax()}. Give fractions with no % sign, or percentages with % in every header."
+        )
 
 
 def _is_cell_type(name: str) -> bool:
@@ -153,9 +171,8 @@ def _is_cell_type(name: str) -> bool:
 def _is_quantity(name: str, column: pd.Series) -> bool:
     """Totals, row numbers and further identifiers are not proportions."""
     is_counter = claim_of(name, names_in(column)) == Claim.ROW_NUMBER or name == ROW_NAMES
-    return _is_cell_type(name) or not (
-        name.lower() in ("total", "sum") or IDENTIFIER.search(name) or is_counter
-    )
+    is_other = plain(name) in ("total", "sum", "no", "nr", "number") or sample_columns.is_meant(name)
+    return _is_cell_type(name) or not (is_other or IDENTIFIER.search(name) or is_counter)
 
 
 def _samples_in_rows(cells: Cells) -> Cells:
@@ -172,12 +189,14 @@ def _samples_in_rows(cells: Cells) -> Cells:
     return cells._replace(table=read_cells(turned.rename_axis("sample")).table)
 
 
-def _quantities(source: Table, samples: Iterable[str] | None) -> tuple[pd.DataFrame, list[str]]:
+def _quantities(
+    source: Table, samples: Iterable[str] | None, column: str | None, choosing: str
+) -> tuple[pd.DataFrame, list[str]]:
     """The columns of numbers by sample, and which of them were marked as percentages."""
     samples = None if samples is None else list(map(str, samples))
     cells = _samples_in_rows(without_repeats(read_cells(source)))
     keys = [name for at, name in enumerate(cells.table) if not (at and _is_cell_type(name))]
-    column, names = _row_names(cells._replace(table=cells.table[keys]), samples, None, has_option=False)
+    column, names = _row_names(cells._replace(table=cells.table[keys]), samples, column, choosing)
     wanted = pd.Index(names).isin(names if samples is None else samples)  # Rows of totals or units are not.
     table = _by_sample(cells.table[wanted], column, list(compress(names, wanted)), source)
     columns, marked = {}, []
@@ -196,10 +215,12 @@ def _quantities(source: Table, samples: Iterable[str] | None) -> tuple[pd.DataFr
 
 def read_proportions(source: Table, *, samples: Iterable[str] | None = None) -> pd.DataFrame:
     """Estimates as samples x cell types, read as a truth is. They may lie outside 0 to 1."""
-    return _quantities(source, samples)[0]
+    return _quantities(source, samples, None, sample_columns.BY_RENAMING)[0]
 
 
-def read_truth(source: Table, *, samples: Iterable[str] | None = None) -> pd.DataFrame:
+def read_truth(
+    source: Table, *, samples: Iterable[str] | None = None, sample_column: str | None = None
+) -> pd.DataFrame:
     """Read true proportions as fractions.
 
     Percentages are recognised by a % in the cells or the header, or by rows that sum to about 100.
@@ -211,10 +232,12 @@ def read_truth(source: Table, *, samples: Iterable[str] | None = None) -> pd.Dat
         A text file, a workbook or a DataFrame: the samples' names, and one column per cell type.
     samples
         The names of the samples wanted. The table's column of names is then found as for a sample sheet.
+    sample_column
+        The column that names the samples, where it cannot be told. What is returned serves as any `truth=`.
 
     Returns
     -------
     pandas.DataFrame
         Samples x cell types. With `samples`, the rows are theirs, and NaN for those that the table lacks.
     """
-    return _as_fractions(*_quantities(source, samples), source)
+    return _as_fractions(*_quantities(source, samples, sample_column, _CHOOSING), source)

@@ -32,7 +32,9 @@ _ANOTHER_SAMPLE = re.compile(
     r"(?i)match|pair|partner|twin|sib(ling)?(\b|_)|mother|father|parent|spouse|relative|replicate|duplicate|"
     r"control|previous|[\W_](of|to|with|as)$"
 )
-_RENAME = "call it 'sample', and delete any other column of sample names"
+# How to choose a column.
+BY_OPTION = "name it with --sample-column (sample_column= in Python)"
+BY_RENAMING = "call it 'sample', and delete any other column of sample names"
 _ROW_NUMBERS = re.compile(r"Unnamed: \d+(\.\d+)?|X(\.\d+)?|\.\.\.\d+|V1|index|level_0|(?i:row)")
 
 
@@ -64,7 +66,7 @@ class Pairing(NamedTuple):
 
 
 def names_in(column: pd.Series) -> list[str]:
-    return ["" if pd.isna(cell) else variables.label_of(cell) for cell in column.tolist()]
+    return list(map(variables.label_of, column.astype(object).where(column.notna(), "").tolist()))
 
 
 def sentrix_keys(table: pd.DataFrame) -> list[str] | None:
@@ -124,9 +126,9 @@ def _candidates(samples: Sequence[str], table: pd.DataFrame, columns: Sequence[s
     found = []
     for column in columns:
         names = sentrix_keys(table) or [] if column == SENTRIX else names_in(table[column])
-        is_meant = column in (SENTRIX, table.columns[0]) or _is_meant(column) or IDENTIFIER.search(column)
+        is_likely = column in (SENTRIX, table.columns[0]) or is_meant(column) or IDENTIFIER.search(column)
         filled = [name for name in names if name]
-        are_numbers = not is_meant and all(map(dialect.is_value, filled))
+        are_numbers = not is_likely and all(map(dialect.is_value, filled))
         if not filled or (are_numbers and 4 * len(set(filled)) < 3 * len(filled)):
             continue
         pairing = _pairing(samples, column, names)
@@ -150,7 +152,19 @@ def _near_misses(samples: Sequence[str], table: pd.DataFrame, columns: Sequence[
     return [pairing for pairing in found if pairing.matched]
 
 
-def _is_meant(column: str) -> bool:
+def _holders(samples: Sequence[str], table: pd.DataFrame, columns: Sequence[str]) -> list[Pairing]:
+    """What columns would give whose cells hold the names, as P3 holds 3, and blood_A holds A."""
+    wanted = set(samples)
+
+    def held(name: str) -> str:
+        parts = [*re.split(r"[\W_]+", name), *re.findall(r"[1-9]\d*$", name)]
+        return "" if dialect.is_value(name) else next(filter(wanted.__contains__, parts), "")
+
+    found = (_pairing(samples, name, list(map(held, names_in(table[name])))) for name in columns)
+    return [each for each in found if each.fits and each.matched == sum(map(bool, each.names))]
+
+
+def is_meant(column: str) -> bool:
     return bool(_SAMPLE.fullmatch(plain(column)) or _PERSON.fullmatch(plain(column)))
 
 
@@ -161,10 +175,10 @@ def _refuse_guess(samples: Sequence[str], cells: Cells, best: Pairing | None, re
     if best is None:
         if others := _candidates(samples, table, list(filter(_ANOTHER_SAMPLE.search, table))):
             doubt = f"the samples are named only in '{others[0].column}', which seems to point to other ones"
-    elif not _is_meant(best.column):
+    elif not is_meant(best.column):
         counts = [str(row) for row in range(len(table) + 1)]
         is_counter = best.claim == Claim.ROW_NUMBER or best.names in (counts[1:], counts[:-1])
-        if is_counter and (meant := [name for name in table if _is_meant(name) and table[name].is_unique]):
+        if is_counter and (meant := [name for name in table if is_meant(name) and table[name].is_unique]):
             doubt = f"the samples are not in '{meant[0]}', only in '{best.column}', like row numbers"
     if doubt:
         raise InputError(
@@ -173,29 +187,35 @@ def _refuse_guess(samples: Sequence[str], cells: Cells, best: Pairing | None, re
         )
 
 
-def _chosen(samples: Sequence[str], cells: Cells, has_option: bool) -> Pairing | None:
+def _chosen(samples: Sequence[str], cells: Cells, choosing: str) -> Pairing | None:
     table = cells.table
     named = [SENTRIX, *(name for name in table if _SAMPLE.fullmatch(plain(name)) or name == ROW_NAMES)]
     found = _candidates(samples, table, named)
     if not any(each.fits and each.claim == Claim.SAMPLE for each in found):
         others = [name for name in table if name not in named and not _ANOTHER_SAMPLE.search(name)]
         found += _candidates(samples, table, others)
-    option = "name it with --sample-column (sample_column= in Python)"
     if not found:
-        _refuse_guess(samples, cells, None, option if has_option else _RENAME)
+        _refuse_guess(samples, cells, None, choosing)
         return None
     best = max(found, key=lambda each: (each.claim == Claim.SAMPLE, each.fits, each.claim, each.matched))
     rivals = [each for each in found if each.claim >= best.claim or not best.fits]
+    inexact = []
     if best.claim < Claim.SAMPLE:
-        rivals += [each for each in _near_misses(samples, table, named) if each.claim == Claim.SAMPLE]
-    remedy = f"Delete the wrong column{f', or choose one and {option}' if has_option else ''}."
-    for rival in rivals:
+        inexact += [each for each in _near_misses(samples, table, named) if each.claim == Claim.SAMPLE]
+    if best.claim < Claim.WEAK and not is_meant(best.column):
+        inexact += _holders(samples, table, [name for name in table if not _ANOTHER_SAMPLE.search(name)])
+    for at, rival in enumerate([*rivals, *inexact]):
         if (sample := _disagreement(best, rival)) is not None:
+            remedy = (
+                f"Delete the wrong column, or choose one and {choosing}."
+                if at < len(rivals)
+                else f"Spell the names in '{rival.column}' as the data do. Then choose one and {choosing}."
+            )
             raise InputError(
                 f"{cells.source}: the columns '{best.column}' and '{rival.column}' both name samples, "
                 f"and pair them with different rows, as for {samples[sample]}. {remedy}"
             )
-    _refuse_guess(samples, cells, best, option if has_option else _RENAME)
+    _refuse_guess(samples, cells, best, choosing)
     return best
 
 
@@ -212,7 +232,7 @@ def no_match(samples: Sequence[str], cells: Cells, column: str | None) -> InputE
 
 
 def pair(
-    samples: Sequence[str], cells: Cells, column: str | None = None, has_option: bool = True
+    samples: Sequence[str], cells: Cells, column: str | None = None, choosing: str = BY_OPTION
 ) -> Pairing | None:
     """The samples' rows by `column`, or by the one that names them; None if there is none.
 
@@ -222,7 +242,7 @@ def pair(
         column = header(cells.table, column)
         found: Pairing | None = _pairing(samples, column, names_in(cells.table[column]))
     else:
-        found = _chosen(samples, cells, has_option)
+        found = _chosen(samples, cells, choosing)
     if found is None or not found.matched:
         return None
     uses = Counter(found.names)

@@ -57,8 +57,8 @@ def _column(cells: Sequence[str], numbers: dict[str, float] | None, are_names: b
     if numbers is None:
         missing = {""} if are_names and list(cells).count("NA") == 1 else _MISSING_WORDS
         return pd.Series([None if cell in missing else cell for cell in cells])
-    values = pd.Series([numbers.get(cell, np.nan) for cell in cells])
-    are_whole = all(cell.lstrip("+-").isdigit() for cell in cells) and values.abs().max() < 2**53
+    values = pd.Series(np.array(list(map(numbers.get, cells)), dtype=float))
+    are_whole = all(cell.lstrip("+-").isdigit() for cell in set(cells)) and values.abs().max() < 2**53
     return values.astype(np.int64) if are_whole else values
 
 
@@ -95,7 +95,7 @@ def with_types(cells: Cells, key: str) -> pd.DataFrame:
         table = table.drop(columns=ROW_NAMES)
     if cells.separator is None:
         return table
-    return _typed(table.to_dict("list"), [key], cells.separator, cells.source)
+    return _typed({name: table[name].tolist() for name in table}, [key], cells.separator, cells.source)
 
 
 def read_sheet(source: Table) -> pd.DataFrame:
