@@ -60,3 +60,11 @@ def test_other_spellings_have_lineages_and_ratios(shared, name):
 def test_the_array_or_tissue_in_a_name_is_passed_over():
     names = ["CD4T-cells_EPIC", "Blood-Granul", "Monocytes (450K)", "T cells CD8", "Kidney_EPIC", "CD4-"]
     assert [*map(standard_name, names)] == ["CD4T", "Gran", "Mono", "CD8T", None, None]
+
+
+@pytest.mark.parametrize("extra", ["Neu_sd", "SD.NK", "diff", "delta", "direction", "Enhancer"])
+def test_spreads_differences_and_flags_are_not_cell_types(tmp_path, extra):
+    means = ml.references.load("blood-epic").means
+    values = means["Neu"].round().astype(int) if extra in ("direction", "Enhancer") else means["Neu"] / 10
+    means.assign(**{extra: values}).to_csv(tmp_path / "means.csv")
+    assert ml.references.load(tmp_path / "means.csv").cell_types == list(means)

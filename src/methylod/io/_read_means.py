@@ -17,9 +17,18 @@ log = logging.getLogger("methylod")
 # What marker tables keep beside the means. Most lie between 0 and 1, so their values cannot give them away.
 _STATISTICS = re.compile(
     r"(?i)(marker.?)?(weights?|w|scores?|rank|auc)|(adj(usted)?.?)?[pq](.?val(ue)?s?)?(.?adj)?|fdr|"
-    r"[tf].?(stat(istic)?|test)|log.?fc|(delta|diff)(erence)?(.?(betas?|means?|quants|maxmin))|difference|"
+    r"direction|sign|hyper|selected|specificity|importance|"
+    r"[tf].?(stat(istic)?|test)|log.?fc|(delta|diff)(erence)?(.?(betas?|means?|quants|maxmin))?|"
     r"((tg|bg|row|overall).?)?(mean|average|median|sd|var|variance|min|max|range)|(n|len|num).?cpgs?|bp"
 )
+_SPREAD = re.compile(r"(?i)(.+?)[ ._-]+(?:sd|std|se|sem|var)|(?:sd|std|se|sem|var)[ ._-]+(.+)")
+
+
+def _is_statistic(name: str, table: pd.DataFrame) -> bool:
+    """Also a type's spread beside its mean, as Neu_sd is beside Neu or Neu_mean."""
+    if spread := _SPREAD.fullmatch(name):
+        return any((spread[1] or spread[2]) in re.split(r"(?i)[ ._-]*mean[ ._-]*", own) for own in table)
+    return bool(_STATISTICS.fullmatch(name))
 
 
 def read_means(source: Table) -> pd.DataFrame:
@@ -47,6 +56,6 @@ def read_means(source: Table) -> pd.DataFrame:
     found = match(block.names, None)
     means = average(block.values[:, found.positions], found, block.where)
     table = pd.DataFrame(means.T, index=found.group_names, columns=block.sample_names, dtype=np.float64)
-    if statistics := [name for name in table if _STATISTICS.fullmatch(name)]:
+    if statistics := [name for name in table if _is_statistic(name, table)]:
         log.warning("Left out columns of %s that are not cell types: %s.", block.source, listed(statistics))
     return table.drop(columns=statistics)

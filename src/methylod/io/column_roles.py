@@ -44,7 +44,7 @@ _EVERYDAY_WORDS = r"pos|position|start|end|gene|symbol"
 _ANNOTATION = re.compile(
     rf"(?i){_CHROMOSOME}|{_EVERYDAY_WORDS}|strand|mapinfo|genomic.coordinate|genome.build|(start|end)cpg|"
     r"gene.(id|name|type|symbol)|position.to.tss|ucsc.\w+|probeid.[ab]|address[ab].id|infinium.design.type|"
-    r"__index_level_\d+__|unnamed\.+\d+"
+    r"enhancer|dhs|mask.general|__index_level_\d+__|unnamed\.+\d+"
 )
 _ROW_NUMBERS = re.compile(r"X(\.\d+)?|V1|\.\.\.\d+")
 # A probe is detected at a far smaller p-value than this, and an array has few betas below it.
