@@ -45,7 +45,9 @@ def limits(
     An estimate above the limit of blank (lob) is called detected. A true fraction at the limit of detection
     (lod) is detected 80% of the time, and one at the limit of quantification (loq) has an error of 20%.
     """
-    library, known = types.applied(reference), a.named_truth(published.truth, sample_column)
+    library = types.applied(reference)
+    controls = published.read_mixtures(reading, library.probes)
+    controls["truth"] = a.named_truth(published.truth, sample_column)
     table = ml.tl.limits(
         library,
         composition=a.fractions(composition, "--composition"),
@@ -57,7 +59,7 @@ def limits(
         **fitting,
         **errors,
         **simulation,
-        **published.read_mixtures(reading, library.probes) | {"truth": known},
+        **controls,
     )
     a.print_table(table)
 

@@ -28,7 +28,10 @@ def list_references(
         str | None, Option(metavar="NAME", help="Only this tissue's references, with their panels.")
     ] = None,
 ) -> None:
-    """Print the catalogue of published references, as CSV unless it goes to a terminal."""
+    """List the published references.
+
+    The list is CSV unless it goes to a terminal.
+    """
     table = ml.references.catalogue(tissue=tissue)
     if not sys.stdout.isatty():
         a.print_table(table)

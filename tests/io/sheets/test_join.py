@@ -309,3 +309,8 @@ def test_a_truth_whose_total_shows_a_wrong_unit_is_refused(saved, text):
 def test_a_lineage_beside_its_members_counts_once_in_the_total(saved):
     text = "sample,Gran %,Neu %,Lymph %,CD4T %\nS1,62,60,33,15\n"
     assert ml.io.read_truth(saved(text)).loc["S1"].tolist() == [0.62, 0.6, 0.33, 0.15]
+
+
+def test_an_sdrf_repeats_its_protocol_columns(saved):
+    text = "Source Name\tProtocol REF\tProtocol REF\tCharacteristics[age]\nB\tp1\tp2\t52\nA\tp1\tp2\t31\n"
+    assert joined("AB", saved(text))["Characteristics[age]"].tolist() == [31, 52]

@@ -6,7 +6,8 @@ import logging
 import re
 import warnings
 import zipfile
-from itertools import repeat, zip_longest
+from functools import cache
+from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 from unicodedata import normalize
@@ -27,6 +28,8 @@ ROW_NAMES = "Unnamed: 0"
 # The headers of columns that say they name the sample, the most usual first.
 SAMPLE_HEADERS = ("sample", "samplename", "sampleid", "samples", "geoaccession", "gsm", "basename")
 CHIP_HEADERS = ("sentrixid", "sentrixbarcode", "sentrixbarcodea", "slide")
+# ArrayExpress's SDRF repeats these for each step of a protocol.
+_SDRF_REPEATS = ("Protocol REF", "Term Source REF", "Term Accession Number", "Performer")
 
 
 class Cells(NamedTuple):
@@ -135,8 +138,10 @@ def _rows(path: Path) -> tuple[Rows, str]:
     except Exception as error:  # openpyxl passes on whatever the zip and XML parsers raise.
         raise InputError(f"{path} is a damaged workbook or archive ({error}). Save it again.") from error
     rows, separator = found or _text_rows(path)
-    trimmed = {line: [*map(str.strip, map(normalize, repeat("NFC"), row))] for line, row in rows.items()}
-    return {line: row for line, row in trimmed.items() if any(row)}, separator
+    tidy = cache(lambda cell: normalize("NFC", cell).strip())  # Equal cells become one object.
+    for row in rows.values():
+        row[:] = map(tidy, row)
+    return {line: row for line, row in rows.items() if any(row)}, separator
 
 
 def _header_position(rows: list[list[str]]) -> int:
@@ -187,6 +192,8 @@ def _columns(header: list[str], body: Rows, path: Path) -> dict[str, list[str]]:
     for at, (name, *cells) in enumerate(zip_longest(header, *body.values(), fillvalue="")):
         if "'" in "".join(cells):
             cells = list(map(unguarded, cells))
+        if name in _SDRF_REPEATS and name in columns:
+            continue
         if name and columns.get(name, cells) != cells:
             raise InputError(f"{path} has two different columns called '{name}'. Rename one.")
         if name or any(cells):
