@@ -252,7 +252,7 @@ def test_a_result_of_the_first_release_gets_its_page(tmp_path):
     )
     page = (tmp_path / "old.html").read_text(encoding="utf-8")
     assert "Repeatability is not known" in section(page, "cell-type-summary")
-    assert f"methylod {ml.__version__}" in section(page, "methods")
+    assert "methylod 0.1.0" in section(page, "methods")
 
 
 def test_the_comparison_is_that_of_compare(houseman, tmp_path):
