@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from methylod.io.streaming import Stream
-    from methylod.tl.full_ewas import Findings
+    from methylod.tl.ewas_pipeline import Findings
 
 log = logging.getLogger("methylod")
 
@@ -129,9 +129,9 @@ def ewas(
     from anndata import AnnData
 
     from methylod.datamodel.results import READER_QC
-    from methylod.tl.association import association
-    from methylod.tl.full_ewas import full_ewas
-    from methylod.tl.scan import betas_of
+    from methylod.tl.ewas_pipeline import full_ewas
+    from methylod.tl.ewas_scan import betas_of
+    from methylod.tl.ewas_setup import association
 
     if proportions is not None and (reference or correct or types != EwasTypes() or fitting != Fitting()):
         raise InputError(

@@ -19,8 +19,8 @@ from methylod.report.shell import write_page
 from methylod.report.tables import NO_VALUE
 from methylod.report.wording import out_of
 from methylod.tl._ewas import fragile_hits, why_untested
-from methylod.tl.association import Association
-from methylod.tl.full_ewas import Findings
+from methylod.tl.ewas_pipeline import Findings
+from methylod.tl.ewas_setup import Association
 
 MOST_ROWS = 25
 INFLATED = 1.2

@@ -13,8 +13,8 @@ from methylod.core.stats.regression import independent_columns
 from methylod.files import PathLike
 from methylod.io.sheets.sample_sheets import Table
 from methylod.options import HIT_RATE, KEY, StandardErrors
-from methylod.tl.association import Association, association, false_discovery_rates
-from methylod.tl.scan import Run, chosen_betas, scan
+from methylod.tl.ewas_scan import Run, chosen_betas, scan
+from methylod.tl.ewas_setup import Association, association, false_discovery_rates
 
 log = logging.getLogger("methylod")
 

@@ -11,8 +11,8 @@ from methylod.datamodel.study import select
 from methylod.io.sheets.sample_sheets import Table
 from methylod.options import KEY
 from methylod.tl._deconvolve import target_of
-from methylod.tl.association import composition
-from methylod.tl.scan import Run, betas_in, scan
+from methylod.tl.ewas_scan import Run, betas_in, scan
+from methylod.tl.ewas_setup import composition
 
 LAYER = "adjusted"
 

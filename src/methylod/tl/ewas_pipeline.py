@@ -7,8 +7,8 @@ import pandas as pd
 from methylod.options import HIT_RATE
 from methylod.tl._cell_type_ewas import ByCellType
 from methylod.tl._ewas import CORRECTED, Adjusted, announce
-from methylod.tl.association import Association
-from methylod.tl.scan import Betas, scan
+from methylod.tl.ewas_scan import Betas, scan
+from methylod.tl.ewas_setup import Association
 
 
 class Findings(NamedTuple):
