@@ -1,4 +1,4 @@
-"""A typed view of the results in an AnnData. Nothing else knows their keys.
+"""A typed view of the results in an AnnData.
 
 Under the key "proportions", a result is:
 
