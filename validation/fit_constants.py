@@ -38,7 +38,14 @@ SPLITS, EACH, SEED = 200, 4, 2012
 LEAST_COVERAGE, LEAST_WITH_FEW = 0.932, 0.9
 REWEIGHTING = ("weighted", "rpc")
 NOTHING = Constants(*[0.0] * len(Constants._fields))
-START = {"leak": 0.008, "offset": 0.03, "coherence": 0.027, "dilution": 0.1, "distortion": 1.0}
+START = {
+    "leak": 0.008,
+    "offset": 0.03,
+    "coherence": 0.027,
+    "dilution": 0.1,
+    "distortion": 1.0,
+    "attenuation": 0.4,
+}
 SIZES = ("leak", "impurity", "offset")
 SMALL = 1e-3  # A leak that reaches no cap, so that the prior is linear in its square.
 
@@ -82,7 +89,9 @@ class Experiment:
         covariance += (self.estimates**2 @ pure.reshape(*pure.shape[:2], -1)).reshape(covariance.shape)
         covariance += shortfall(covariance, np.concatenate(self.plain - self.estimates))
         inverse = self.evidence.inverse if self.estimate.constrained else None
-        lower, upper = bounds(np.concatenate(self.estimates), covariance, ALPHA, inverse)
+        lower, upper = bounds(
+            np.concatenate(self.estimates), covariance, ALPHA, inverse, constants.attenuation
+        )
         return interval_scores(lower.ravel(), upper.ravel(), self.truth.ravel(), ALPHA)
 
     def blanks(self, constants: Constants) -> np.ndarray:
@@ -103,14 +112,18 @@ def _loss(experiments: Sequence[Experiment], constants: Constants, least_coverag
     return total
 
 
-def _minimise(loss: Callable[[Constants], float], known: Constants, start: dict[str, float]) -> Constants:
+def _minimise(
+    loss: Callable[[Constants], float], known: Constants, start: dict[str, float], rounds: int = 1
+) -> Constants:
     def at(logs: np.ndarray) -> Constants:
         return known._replace(**dict(zip(start, np.exp(logs).tolist(), strict=True)))
 
-    first = np.log(list(start.values()))
-    simplex = np.vstack([first, first + 0.3 * np.eye(len(first))])
-    options = {"xatol": 0.01, "fatol": 1e-4, "initial_simplex": simplex}
-    return at(optimize.minimize(lambda logs: loss(at(logs)), first, method="Nelder-Mead", options=options).x)
+    best = np.log(list(start.values()))
+    for _ in range(rounds):  # Coverage moves in steps, on which a simplex collapses too early.
+        simplex = np.vstack([best, best + 0.3 * np.eye(len(best))])
+        options = {"xatol": 0.01, "fatol": 1e-4, "initial_simplex": simplex}
+        best = optimize.minimize(lambda logs: loss(at(logs)), best, method="Nelder-Mead", options=options).x
+    return at(best)
 
 
 def impurity(panel: Panel) -> float:
@@ -160,20 +173,33 @@ def fit(chosen: Sequence[Study]) -> dict[str, dict[str, float]]:
         impurity=max(study.impurity for study in chosen),
         typical_residual=np.median([study.residual for study in chosen]),
     )
-    known = _minimise(partial(_loss, full, least_coverage=LEAST_COVERAGE), known, START)
-    known = known._replace(blank=max(np.quantile(each.blanks(known), 1 - ALPHA) for each in full))
+    known = _minimise(partial(_loss, full, least_coverage=LEAST_COVERAGE), known, START, rounds=3)
+    # Means do not say how many donors are behind them, and published ones often have only three a type.
+    as_means = full + [each for study in chosen for each in study.scarce if each.counts.max() == 3]
+    known = known._replace(blank=max(np.quantile(each.blanks(known), 1 - ALPHA) for each in as_means))
     learnt = [each.with_arrays(known) for study in chosen for each in study.full + study.scarce]
     known = _minimise(
         partial(_loss, learnt, least_coverage=LEAST_WITH_FEW), known, {"few_donors": 3, "prior_donors": 15}
     )
+    return by_method(chosen, _rounded(known))
+
+
+def _rounded(constants: Constants) -> Constants:
+    return Constants._make(float(f"{value:.3g}") for value in constants)
+
+
+def by_method(chosen: Sequence[Study], known: Constants) -> dict[str, dict[str, float]]:
+    """Weights change how much a fit with an intercept tells, and how far estimates are attenuated."""
     found = {"cp": known}
-    for method in REWEIGHTING:  # Their weights change how much a fit with an intercept tells.
+    for method in REWEIGHTING:
         own = [each for study in chosen for each in study.by_method[method]]
-        found[method] = _minimise(partial(_loss, own, least_coverage=0), known, {"distortion": 1})
-    return {
-        method: {name: float(f"{value:.3g}") for name, value in constants._asdict().items()}
-        for method, constants in found.items()
-    }
+        # Only constrained fits lean. For `rpc` a lean would displace the allowance for batch effects.
+        start = {"distortion": 1} | (
+            {"attenuation": known.attenuation} if estimator(method).constrained else {}
+        )
+        loss = partial(_loss, own, least_coverage=0)
+        found[method] = _rounded(_minimise(loss, known._replace(attenuation=0), start))
+    return {method: constants._asdict() for method, constants in found.items()}
 
 
 def studies() -> dict[str, Study]:

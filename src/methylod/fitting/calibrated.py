@@ -36,7 +36,8 @@ def fitted_constants() -> dict[str, Constants]:
 
 def library_errors(reference: Reference, estimator: Estimator | None = None) -> LibraryErrors:
     by_method = fitted_constants()
-    constants = by_method.get(estimator.name if estimator else "", by_method["cp"])
+    # Which way another estimator errs is not known, so its intervals do not lean.
+    constants = by_method.get(estimator.name if estimator else "cp", by_method["cp"]._replace(attenuation=0))
     model = LibraryErrors(reference.library, constants, estimator)
     if reference.has_arrays:
         model.learn_from(reference.filled_arrays, reference.labels)

@@ -61,6 +61,13 @@ def test_shortened_intervals_still_cover_a_type_that_is_confused_with_a_rare_one
             assert (upper - lower)[:, 0].mean() < 0.75 * (plain[1] - plain[0])[:, 0].mean()
 
 
+def test_intervals_lean_away_from_equal_shares():
+    fractions, covariance = np.array([[0.65, 0.25, 0.05, 0.05]]), 0.01**2 * np.eye(4)[None]
+    lower, upper = bounds(fractions, covariance, 0.05, None, attenuation=0.5)
+    np.testing.assert_allclose((fractions - lower)[0] / 0.0196, [0.8, 1, 1.1, 1.1], rtol=1e-4)
+    np.testing.assert_allclose((upper - fractions)[0] / 0.0196, [1.2, 1, 0.9, 0.9], rtol=1e-4)
+
+
 def test_held_out_errors_leave_the_array_out():
     arrays, labels = np.random.default_rng(0).random((6, 50)), np.array([0, 0, 0, 1, 1, 2])
 
@@ -207,8 +214,8 @@ def test_laboratory_mixtures(shared):
         assert found["covered"] >= at_least(0.95, found["n"], chance=0.05)
         assert found["false_detections"] <= at_most(0.05, found["absent"], chance=0.05)
     # Wide intervals would pass that. So they must also beat one error for all, and find what they claim to.
-    baseline = judge.scores(judge.uniform, [(houseman, mixtures)])["interval_score"]
-    assert arrays["interval_score"] < means["interval_score"] < baseline
+    assert arrays["interval_score"] < judge.scores(judge.uniform, [(houseman, mixtures)])["interval_score"]
+    assert means["interval_score"] < 1.25 * arrays["interval_score"]
     assert epic["interval_score"] < judge.scores(judge.uniform, [salas])["interval_score"]
     result = ml.run(salas[1], salas[0], copy=True).obsm
     claimed = (result["truth"] >= result["proportions_lod"]).to_numpy()

@@ -132,7 +132,8 @@ class LibraryErrors:
         if self._reweights and weights is not None:
             own += shortfall(own + donors, project(self.means, betas) - fractions)
         covariance = own + donors
-        interval = bounds(fractions, covariance, alpha, evidence.inverse if self._constrained else None)
+        inverse = evidence.inverse if self._constrained else None
+        interval = bounds(fractions, covariance, alpha, inverse, self.constants.attenuation)
         return Uncertainty(*interval, *self._variance(own, fractions).limits(alpha, beta), covariance)
 
     def typical_variance(self, composition: Floats, measured: np.ndarray) -> Variance:

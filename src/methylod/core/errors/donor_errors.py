@@ -22,6 +22,7 @@ class Constants(NamedTuple):
     coherence: float  # the correlation between CpGs' residuals
     dilution: float  # the noise of a library's means, as a share of one sample's
     distortion: float  # the weight of a sample's disagreement with an affine fit
+    attenuation: float  # how far an interval leans away from equal shares
     blank: float  # the factor on the error of an absent type
     few_donors: float  # see `scarcity`
     prior_donors: float  # how many donors the prior is worth
