@@ -47,6 +47,7 @@ def start_up() -> Iterator[Row]:
 
 def others() -> Iterator[Row]:
     folder, reference = scratch() / "commands", purified(600, 6, seed=5)
+    shutil.rmtree(folder, ignore_errors=True)  # The rows below overwrite the simulated files.
     yield command("`simulate`, 1,000 samples", "simulate", "-r", "blood-epic", "--n", 1000, "-o", folder)
     betas, truth, sheet, built = (
         folder / name for name in ("betas.csv.gz", "truth.csv", "sheet.csv", "built.h5ad")

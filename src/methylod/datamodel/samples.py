@@ -23,7 +23,7 @@ from methylod.parallel import blocks, each
 Result = TypeVar("Result")
 
 _ABOVE_ZERO = float(np.finfo(np.float64).tiny)
-_VALUES_A_BLOCK = 150_000  # About what a core's cache holds.
+_VALUES_A_BLOCK = 600_000  # Threads with smaller blocks spend their time waiting for the GIL.
 
 
 def fewest_cpgs(reference: Reference) -> int:
@@ -118,13 +118,20 @@ class Samples:
         return samples
 
     def in_blocks(
-        self, work: Callable[[np.ndarray, np.ndarray], Result], label: str, rows: np.ndarray | None = None
+        self,
+        work: Callable[[np.ndarray, np.ndarray], Result],
+        label: str,
+        rows: np.ndarray | None = None,
+        fewest: int = 8,
     ) -> list[Result]:
-        """`work(rows, betas)` on blocks of the numbered samples, or of all, in order and in parallel."""
+        """`work(rows, betas)` on blocks of the numbered samples, or of all, in order and in parallel.
+
+        Slow work needs the `fewest` blocks to share among threads, even on little data.
+        """
         chosen = np.arange(len(self.names)) if rows is None else rows
         # Each block pays for a Gram matrix, as much as one sample a type does.
-        least = min(6 * len(self.reference.cell_types), 20 * _VALUES_A_BLOCK // len(self._columns))
-        size = max(1, min(max(least, _VALUES_A_BLOCK // len(self._columns)), ceil(len(chosen) / 8)))
+        least = min(6 * len(self.reference.cell_types), 5 * _VALUES_A_BLOCK // len(self._columns))
+        size = max(1, min(max(least, _VALUES_A_BLOCK // len(self._columns)), ceil(len(chosen) / fewest)))
         return each(
             lambda block: work(chosen[block], self.betas(chosen[block])), blocks(len(chosen), size), label
         )

@@ -71,9 +71,8 @@ def fit_stage(samples: Samples, estimate: Estimator, withheld: np.ndarray) -> St
         fractions = estimate(means, betas, samples.precisions(estimate, rows, betas))
         return fractions, *fit_check.score(means, betas, fractions, limit, samples.depth(rows))
 
-    fractions, rmse, n_cpgs, fits_poorly = map(
-        np.concatenate, zip(*samples.in_blocks(fit_block, "Deconvolving"), strict=True)
-    )
+    parts = samples.in_blocks(fit_block, "Deconvolving", fewest=1 if estimate.is_projection else 8)
+    fractions, rmse, n_cpgs, fits_poorly = map(np.concatenate, zip(*parts, strict=True))
     failed = withheld | (n_cpgs < fewest) | np.isnan(rmse)
     fractions[failed], rmse[failed] = np.nan, np.nan
     return Stage(samples, fractions, rmse, n_cpgs, fits_poorly)

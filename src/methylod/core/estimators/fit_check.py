@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from methylod.core.estimators.projection import project, residuals_of
-from methylod.core.jit import Floats, kernel
+from methylod.core.jit import Floats, Integers, kernel
 
 BLOOD_RMSE = 0.1  # CETYGO's threshold (Vellame et al. 2023).
 SHARE_OF_CONTRAST = 0.44
@@ -32,30 +32,27 @@ def rmse_limit(means: Floats, is_blood: bool) -> float:
 
 
 @kernel
-def _sums(profiles: Floats, betas: Floats, fractions: Floats, out: Floats) -> None:
-    """Over each sample's observed CpGs: their number, and the sums of y, r, yy, yr and rr."""
+def _measure(profiles: Floats, betas: Floats, fractions: Floats, out: Floats, counts: Integers) -> None:
     residuals = np.empty(betas.shape[1])
     for i in range(betas.shape[0]):
         residuals_of(profiles, betas[i], fractions[i], residuals)
-        count = sum_y = sum_r = sum_yy = sum_yr = sum_rr = 0.0
+        n = sum_y = sum_r = sum_yy = sum_yr = sum_rr = 0.0
         for j in range(betas.shape[1]):
             present = betas[i, j] == betas[i, j]
             y, r = (betas[i, j], residuals[j]) if present else (0.0, 0.0)
-            count, sum_y, sum_r = count + present, sum_y + y, sum_r + r
+            n, sum_y, sum_r = n + present, sum_y + y, sum_r + r
             sum_yy, sum_yr, sum_rr = sum_yy + y * y, sum_yr + y * r, sum_rr + r * r
-        out[0, i], out[1, i], out[2, i] = count, sum_y, sum_r
-        out[3, i], out[4, i], out[5, i] = sum_yy, sum_yr, sum_rr
+        of_betas, shared = (sum_yy - sum_y * sum_y / n) / n, (sum_yr - sum_y * sum_r / n) / n
+        of_fitted = of_betas - 2 * shared + (sum_rr - sum_r * sum_r / n) / n
+        out[0, i], counts[i] = np.sqrt(sum_rr / n), int(n)
+        out[1, i] = (of_betas - shared) / np.sqrt(max(of_betas, 1e-9) * max(of_fitted, 1e-9))
 
 
-def _array_fit(means: Floats, betas: Floats, fractions: Floats) -> tuple[Floats, Floats, np.ndarray]:
-    """The RMSE, the correlation of the betas with the fitted ones, and the number of CpGs."""
-    sums = np.empty((6, len(betas)))
-    _sums(np.ascontiguousarray(means.T), betas, fractions, sums)
-    y, r, yy, yr, rr = sums[1:] / sums[0]
-    of_betas, shared, of_residuals = yy - y * y, yr - y * r, rr - r * r
-    of_fitted = of_betas - 2 * shared + of_residuals
-    correlation = (of_betas - shared) / np.sqrt(of_betas.clip(min=1e-9) * of_fitted.clip(min=1e-9))
-    return np.sqrt(rr), correlation, sums[0].astype(np.int64)
+def _array_fit(means: Floats, betas: Floats, fractions: Floats) -> tuple[Floats, Floats, Integers]:
+    """Over each sample's observed CpGs: the RMSE, the correlation with the fitted betas, and their number."""
+    out, counts = np.empty((2, len(betas))), np.empty(len(betas), np.int64)
+    _measure(np.ascontiguousarray(means.T), betas, fractions, out, counts)
+    return out[0], out[1], counts
 
 
 def _read_fit(
@@ -96,10 +93,10 @@ def score(
     means: Floats, betas: Floats, fractions: Floats, limit: float, depth: Floats | None = None
 ) -> Score:
     """A fit is poor if its RMSE passes `limit`, the betas do not follow it, or its total is far from 1."""
-    with np.errstate(invalid="ignore", divide="ignore"):
-        rmse, correlation, n_cpgs = _array_fit(means, betas, fractions)
-        inverted, least = _is_inverted(means, betas, rmse), rmse
-        if depth is not None:
+    rmse, correlation, n_cpgs = _array_fit(means, betas, fractions)
+    inverted, least = _is_inverted(means, betas, rmse), rmse
+    if depth is not None:
+        with np.errstate(invalid="ignore", divide="ignore"):
             rmse, least, correlation = _read_fit(means, betas, fractions, depth)
     unrelated = (correlation < LEAST_CORRELATION) & (least > _EXACT)
     off_total = np.abs(fractions.sum(axis=1) - 1) > MOST_OFF_TOTAL
