@@ -145,6 +145,11 @@ def scale() -> Iterator[Row]:
             found[-1].megabytes_limit, found[-1].floor_seconds = 2000, process(["cat", source], 2)[0]
         yield found[0]
         yield beside(found[1], "12 x 5,000 samples", 12 * found[0].seconds, 1)
+    visits = scratch() / "visits.csv"
+    visits.write_text("sample,subject,visit\n" + "".join(f"s{i},P{i // 2},{i % 2}\n" for i in range(50_000)))
+    pairs = ["--samples", visits, "--subject", "subject", "--time", "visit"]
+    change = command("`change`, 25,000 pairs", "change", scratch() / "cohort", *pairs, repeats=2)
+    yield beside(change, "`run` on their samples", found[1].seconds, 1)
 
 
 def rows() -> Iterator[Row]:

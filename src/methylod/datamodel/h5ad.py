@@ -58,20 +58,45 @@ def refuse_foreign(
     outputs.refuse_foreign(path, lambda found: is_saved(found, kind), inputs=inputs, force=force)
 
 
+class _PatientFile(io.FileIO):
+    """HDF5 crashes when a write fails, as on a full disk, so this file keeps the error until it closes.
+
+    Writing to memory first would do too, but takes half as much memory again on a large cohort.
+    """
+
+    failure: OSError | None = None
+
+    def write(self, data: memoryview) -> int:  # type: ignore[override]
+        left = memoryview(data)
+        try:
+            while len(left) and not self.failure:
+                left = left[super().write(left) :]
+        except OSError as error:
+            self.failure = error
+        return len(data)
+
+    def truncate(self, size: int | None = None) -> int:
+        return 0 if self.failure else super().truncate(size)
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+        if self.failure:
+            raise self.failure
+
+
 def save(adata: AnnData, path: PathLike, kind: str, force: bool = False) -> None:
     """Write a "reference" or a "result" atomically."""
     refuse_foreign(path, kind, force=force)
     portable = _with_names_changed(adata, _on_disk)
     portable.uns[_STAMP] = {"kind": kind, "version": FORMAT_VERSION}
-    image = io.BytesIO()  # HDF5 crashes when a write of its own fails, as on a full disk.
     # Before HDF5 1.8, the list of a table's columns had to fit in 64 kB.
     with (
-        h5py.File(image, "w", libver=("v108", "v108")) as file,
+        atomic(path) as scratch,
+        _PatientFile(scratch, "w+") as raw,
+        h5py.File(raw, "w", libver=("v108", "v108")) as file,
         anndata.settings.override(allow_write_nullable_strings=True),
     ):
         anndata.io.write_elem(file, "/", portable)
-    with atomic(path) as scratch:
-        scratch.write_bytes(image.getbuffer())
 
 
 def load(path: PathLike, kind: str) -> AnnData:

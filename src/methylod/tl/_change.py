@@ -18,7 +18,7 @@ from methylod.options import ALPHA, KEY, check_alpha
 
 log = logging.getLogger("methylod")
 
-_VALUES_A_BLOCK = 150_000
+_VALUES_A_BLOCK = 600_000
 # At a refinement's CpGs, a change in the parent's size is itself a large offset and contrast.
 _REFINED_DISTORTION_SD = 0.5
 
