@@ -59,6 +59,8 @@ jobs:
       # The tests would skip if R did not start.
       - run: methylod parity --only projection
       - run: pytest -q -m r
+      # reticulate activates the environment again, and under R CMD check, this script never ends.
+      - run: rm "$CONDA_PREFIX/etc/conda/activate.d/activate-r-base.sh"
       - run: .ci/r-package
 
   docs:
